@@ -1,0 +1,1 @@
+//! The coding agent: one adapter a CLI.

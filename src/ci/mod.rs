@@ -1,0 +1,1 @@
+//! What CI says of a head.

@@ -1,0 +1,1 @@
+//! The Pre-review gate, the Completion gate and the weakened-test guard.

@@ -1,0 +1,1 @@
+//! What people and programs are told, all fed by the same events.
