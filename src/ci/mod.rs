@@ -1,1 +1,3 @@
 //! What CI says of a head.
+
+pub mod workflow;
