@@ -1,7 +1,7 @@
 //! A running command, and the two ways to end one: as a process group, or through its supervisor.
 
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::Duration;
@@ -18,13 +18,14 @@ use super::{End, Stop};
 /// Time for git to remove its lock files.
 const GROUP_GRACE: Duration = Duration::from_secs(2);
 
-/// Dropping either kind ends it: the supervisor sees its lifeline close.
-pub enum Child {
-    Plain(Group),
-    Supervised {
-        supervisor: tokio::process::Child,
-        lifeline: UnixStream,
-    },
+/// Dropping it ends the command.
+pub struct Child {
+    /// The leader of a plain command's group, or the supervisor. Only `drop` takes it out.
+    process: Option<tokio::process::Child>,
+    /// To the supervisor, if there is one.
+    lifeline: Option<UnixStream>,
+    /// Copies of the output pipes, so that SIGPIPE does not cut short a dropped command's clean-up.
+    pipes: Vec<OwnedFd>,
 }
 
 pub type Pipes = (Option<ChildStdin>, Option<ChildStdout>, Option<ChildStderr>);
@@ -35,41 +36,41 @@ impl Child {
         mut command: tokio::process::Command,
         root: Option<Root>,
     ) -> io::Result<(Self, Pipes)> {
-        let ends = root.map(|_| UnixStream::pair()).transpose()?;
-        let far_end = ends.as_ref().map(|(_, far)| far.as_raw_fd());
+        let (lifeline, far_end) = root.map(|_| UnixStream::pair()).transpose()?.unzip();
+        let supervision = far_end.as_ref().map(AsRawFd::as_raw_fd).zip(root);
         // SAFETY: this runs between fork and exec, as `split` requires.
         unsafe {
             command.pre_exec(move || {
                 setsid()?;
-                far_end
-                    .zip(root)
-                    .map_or(Ok(()), |(fd, root)| supervisor::split(fd, root))
+                supervision.map_or(Ok(()), |(fd, root)| supervisor::split(fd, root))
             });
         }
-        let mut child = command.spawn()?;
-        let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-        let child = match ends {
-            Some((lifeline, _)) => Self::Supervised {
-                supervisor: child,
-                lifeline,
-            },
-            None => Self::Plain(Group(Some(child))),
+        let mut process = command.spawn()?;
+        let (stdin, stdout, stderr) = (
+            process.stdin.take(),
+            process.stdout.take(),
+            process.stderr.take(),
+        );
+        let outputs = stdout
+            .iter()
+            .map(AsFd::as_fd)
+            .chain(stderr.iter().map(AsFd::as_fd));
+        let child = Self {
+            process: Some(process),
+            lifeline,
+            pipes: outputs.flat_map(|pipe| pipe.try_clone_to_owned()).collect(),
         };
-        Ok((child, pipes))
+        Ok((child, (stdin, stdout, stderr)))
     }
 
     /// Waits for the command itself, not for what it started.
     pub async fn exit(&mut self) -> io::Result<End> {
-        let status = match self {
-            Self::Plain(group) => group.leader().wait().await?,
-            Self::Supervised {
-                supervisor,
-                lifeline,
-            } => match lifeline.read_i32().await {
-                Ok(status) => ExitStatus::from_raw(status),
-                // Somebody killed the supervisor.
-                Err(_) => supervisor.wait().await?,
-            },
+        let status = if let Some(lifeline) = &mut self.lifeline
+            && let Ok(status) = lifeline.read_i32().await
+        {
+            ExitStatus::from_raw(status)
+        } else {
+            self.process().wait().await?
         };
         Ok(match status.code() {
             Some(code) => End::Exited(code),
@@ -78,68 +79,58 @@ impl Child {
     }
 
     /// Asks, waits, kills and reaps. A plain command that has exited keeps its daemons.
-    pub async fn end(self, stop: &Stop) {
-        match self {
-            Self::Plain(group) => group.end(stop).await,
-            Self::Supervised {
-                mut supervisor,
-                mut lifeline,
-            } => {
-                // A write fails only if the supervisor has finished already.
-                let _ = lifeline.write_u8(supervisor::ASK).await;
-                tokio::select! {
-                    _ = supervisor.wait() => return,
-                    () = stop.wait_urgent() => {}
-                }
+    pub async fn end(mut self, stop: &Stop) {
+        if let Some(lifeline) = &mut self.lifeline {
+            // A write fails only if the supervisor has finished already.
+            let _ = lifeline.write_u8(supervisor::ASK).await;
+            tokio::select! {
+                _ = self.process().wait() => return,
+                () = stop.wait_urgent() => {}
+            }
+            if let Some(lifeline) = &mut self.lifeline {
                 let _ = lifeline.write_u8(supervisor::KILL).await;
-                let _ = supervisor.wait().await;
             }
+        } else if let Some(group) = self.id() {
+            let _ = kill_process_group(group, Signal::TERM);
+            let emptied = async {
+                let _ = self.process().wait().await;
+                while test_kill_process_group(group).is_ok() {
+                    sleep(Duration::from_millis(10)).await;
+                }
+            };
+            tokio::select! {
+                () = emptied => return,
+                () = sleep(GROUP_GRACE) => {}
+                () = stop.wait_urgent() => {}
+            }
+            let _ = kill_process_group(group, Signal::KILL);
         }
+        let _ = self.process().wait().await;
+    }
+
+    fn process(&mut self) -> &mut tokio::process::Child {
+        self.process.as_mut().expect("it is kept until the drop")
+    }
+
+    /// `None` once the process has been reaped: the id may be somebody else's by now.
+    fn id(&mut self) -> Option<Pid> {
+        Pid::from_raw(self.process().id()?.try_into().ok()?)
     }
 }
 
-/// A process group, by its leader. Only `drop` takes the leader out.
-pub struct Group(Option<tokio::process::Child>);
-
-impl Group {
-    fn leader(&mut self) -> &mut tokio::process::Child {
-        self.0.as_mut().expect("the leader is kept until the drop")
-    }
-
-    /// Sends SIGTERM, unless the leader has been reaped: its id may be somebody else's by now.
-    fn ask(&mut self) -> Option<Pid> {
-        let id = Pid::from_raw(self.leader().id()?.try_into().ok()?)?;
-        let _ = kill_process_group(id, Signal::TERM);
-        Some(id)
-    }
-
-    async fn end(mut self, stop: &Stop) {
-        let Some(id) = self.ask() else { return };
-        let emptied = async {
-            let _ = self.leader().wait().await;
-            while test_kill_process_group(id).is_ok() {
-                sleep(Duration::from_millis(10)).await;
-            }
-        };
-        tokio::select! {
-            () = emptied => return,
-            () = sleep(GROUP_GRACE) => {}
-            () = stop.wait_urgent() => {}
-        }
-        let _ = kill_process_group(id, Signal::KILL);
-        let _ = self.leader().wait().await;
-    }
-}
-
-impl Drop for Group {
+impl Drop for Child {
     fn drop(&mut self) {
-        let Some(id) = self.ask() else { return };
-        let leader = self.0.take();
-        // The unreaped leader keeps the id from being reused; tokio reaps it once it is dropped.
+        let Some(id) = self.id() else { return };
+        // A supervisor needs no signal: it sees its lifeline close.
+        let group = self.lifeline.is_none().then_some(id);
+        let send = move |signal| group.map(|group| kill_process_group(group, signal));
+        send(Signal::TERM);
+        // The unreaped process keeps its id from being reused; tokio reaps it once it is dropped.
+        let held = (self.process.take(), std::mem::take(&mut self.pipes));
         std::thread::spawn(move || {
             std::thread::sleep(GROUP_GRACE);
-            let _ = kill_process_group(id, Signal::KILL);
-            drop(leader);
+            send(Signal::KILL);
+            drop(held);
         });
     }
 }
