@@ -1,3 +1,4 @@
 //! What CI says of a head.
 
+pub mod excerpt;
 pub mod workflow;
