@@ -7,7 +7,7 @@ use std::ops::Range;
 use pulldown_cmark::{CodeBlockKind, Event, LinkType, Tag, TagEnd};
 use regex::Captures;
 
-use super::printable::{is_invisible, without_invisible};
+use super::printable::{is_invisible, printable};
 use super::{parse_markdown, regex};
 
 /// A stretch of the source and what takes its place.
@@ -28,7 +28,7 @@ pub fn visible(markdown: &str) -> String {
     edits.extend(in_definitions(&source, &events));
     edits.extend(in_unrendered_stretches(&source, &events));
     // Invisible characters go last: one of them can decide whether a line opens a code block.
-    let shown = without_invisible(&apply(&source, edits));
+    let shown = printable(&apply(&source, edits));
     shown.trim_start_matches('\n').trim_end().to_owned()
 }
 
@@ -280,6 +280,7 @@ mod tests {
             ("\u{FEFF}a<!-- x -->b\r\nc\rd", "ab\nc\nd"),
             ("`a\u{202E}b` c&#8203;&#xE0041;&amp;", "`ab` c&amp;"),
             ("[//]: # (x)\n- a\n\n[y]: #\n\n- b", "- a\n\n\n\n- b"),
+            ("```\n\x1b[31mpasted\x1b[0m\n```", "```\npasted\n```"),
             ("[a](/b 'c') d", "[a](/b) d"),
             ("<img width=9 src=\"a.png\" />", "<img src=\"a.png\">"),
         ] {

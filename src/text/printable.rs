@@ -29,7 +29,7 @@ pub(super) fn printable(text: &str) -> String {
 }
 
 /// Without invisible characters, but for those that shape the emoji or letter before them.
-pub(super) fn without_invisible(text: &str) -> String {
+fn without_invisible(text: &str) -> String {
     let mut kept = String::with_capacity(text.len());
     let mut rest = text;
     while let Some(c) = rest.chars().next() {

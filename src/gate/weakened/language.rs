@@ -147,7 +147,7 @@ impl Language {
             Self::JavaScript => regex!(
                 r"(?x-u) \b (?: (?: it | test | describe | suite | context | this | t | ctx ) (?:\.\w+)?
                       \. (?: skip | only | todo | failing | fails | fixme | skipIf | runIf ) \b
-                    | (?: xit | xtest | xdescribe | xcontext | fit | fdescribe ) (?:\.each)? \( \s* ['\x22`\[] )
+                    | (?: xit | xtest | xdescribe | xcontext | fit | fdescribe ) (?: \.each | \( \s* ['\x22`] ) )
                 | \{ \ * (?: skip | only | todo ) : \ * (?: true | ['\x22] )"
             ),
             Self::Go => {

@@ -140,6 +140,10 @@ fn pair_tests(old: &[Test], new: &[Test]) -> Vec<Option<usize>> {
     )
 }
 
+fn in_fresh_test(new: &Statement, successors: &[Option<usize>]) -> bool {
+    new.test.is_some() && !successors.contains(&new.test)
+}
+
 /// Those of a removed test are left out, since the test is a hit already.
 fn lost_assertions<'a>(
     old: &'a Inventory,
@@ -147,7 +151,6 @@ fn lost_assertions<'a>(
     successors: &[Option<usize>],
 ) -> Vec<&'a Statement> {
     let successor = |old: &Statement| old.test.and_then(|test| successors[test]);
-    let in_fresh_test = |new: &Statement| new.test.is_some() && !successors.contains(&new.test);
     let before = old
         .assertions
         .iter()
@@ -163,7 +166,7 @@ fn lost_assertions<'a>(
             },
             &|old, new| old.text == new.text,
             &|old, new| new.test.is_some() && successor(old) == new.test,
-            &|old, new| old.place == new.place && !in_fresh_test(new),
+            &|old, new| old.place == new.place && !in_fresh_test(new, successors),
             &|old, new| keeps(&old.words, &new.words, 60),
         ],
     );
@@ -176,7 +179,10 @@ fn new_marks<'a>(
     successors: &[Option<usize>],
 ) -> Vec<&'a Statement> {
     let before: Vec<_> = old.marks.iter().collect();
-    let after: Vec<_> = new.marks.iter().collect();
+    // On a new test, `should_panic` is the assertion.
+    let asserts =
+        |mark: &Statement| mark.text.contains("should_panic") && in_fresh_test(mark, successors);
+    let after: Vec<_> = new.marks.iter().filter(|mark| !asserts(mark)).collect();
     let same = |new: &Statement, old: &Statement| {
         new.text == old.text && old.test.map(|test| successors[test]) == new.test.map(Some)
     };

@@ -371,6 +371,11 @@ fn product_code_prose_and_helpers_are_no_hits() {
             "\nfn f() {\n    assert!(ready);\n}\n",
             "\n#[cfg(not(test))]\nfn f() {\n}\n",
         ),
+        (
+            "src/a.rs",
+            "",
+            "#[test]\n#[should_panic]\nfn refuses() {}\n",
+        ),
         ("README.md", "assert x\n", "#[ignore]\n"),
         (
             "test_a.py",
