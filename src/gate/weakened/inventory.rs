@@ -140,7 +140,7 @@ fn in_rust_product(above: &str, code: &str) -> bool {
         .lines()
         .rfind(|line| line.starts_with(char::is_alphabetic));
     let product = regex!(
-        r"^(?:pub[^ ]* (?:[^m]|m[^o])|impl|trait |const |unsafe |struct |enum |use |fn main\()"
+        r"^(?:pub[^ ]* (?:[^m]|m[^o])|impl|where|trait |const |unsafe |struct |enum |use |fn main\()"
     );
     // A private function counts only if its attribute is out of sight.
     product.is_match(item.unwrap_or(above))

@@ -114,7 +114,7 @@ impl Language {
             ),
             Self::JavaScript => regex!(
                 r"(?x-u) \b (?: (?: expect\w* (?:\.soft)? | assert\w* (?:\.\w+)* ) \( | should[.(]
-                  | t\. (?: is | not | true | false | ok | equal | deepEqual | same | throws\w* ) \( )"
+                  | s?t\. (?: is | not | true | false | ok | equal | deepEqual | same | throws\w* ) \( )"
             ),
             Self::Go => regex!(
                 r"(?-u)\b(?:(?:t|tb)\.(?:Errorf?|Fatalf?|Fail|FailNow)|(?:assert|require)\w*(?:\.\w+)?|Expect)\("

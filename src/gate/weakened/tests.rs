@@ -376,6 +376,11 @@ fn product_code_prose_and_helpers_are_no_hits() {
             "",
             "#[test]\n#[should_panic]\nfn refuses() {}\n",
         ),
+        (
+            "src/a.rs",
+            "impl<T> A<T>\nwhere\n{\n    assert!(ready);\n}\n",
+            "impl<T> A<T>\nwhere\n{\n}\n",
+        ),
         ("README.md", "assert x\n", "#[ignore]\n"),
         (
             "test_a.py",
