@@ -91,6 +91,7 @@ fn without_timestamp(line: &[u8]) -> &[u8] {
 
 /// Drops escape sequences, and every control character but the tab.
 fn strip<'a>(text: &'a [u8], escapes: &mut StripBytes, plain: &'a mut Vec<u8>) -> &'a [u8] {
+    const ESC: u8 = 0x1b;
     /// The first byte of the control characters U+0080 to U+009F.
     const C1: u8 = 0xc2;
     let is_control = |byte: u8| byte.is_ascii_control() && byte != b'\t';
@@ -99,7 +100,11 @@ fn strip<'a>(text: &'a [u8], escapes: &mut StripBytes, plain: &'a mut Vec<u8>) -
         return text;
     }
     plain.clear();
-    for &byte in escapes.strip_next(text).flatten() {
+    // The parser is the slow part, so it starts where it is first needed.
+    let in_sequence = *escapes != StripBytes::new();
+    let start = text.iter().position(|&byte| in_sequence || byte == ESC);
+    let (before, rest) = text.split_at(start.unwrap_or(text.len()));
+    for &byte in before.iter().chain(escapes.strip_next(rest).flatten()) {
         if plain.last() == Some(&C1) && (0x80..0xa0).contains(&byte) {
             plain.pop();
         } else if !is_control(byte) {

@@ -25,11 +25,9 @@ pub fn excerpt(log: impl Read, clean_copy: impl Write, budget: usize) -> io::Res
     let mut sieve = Sieve::new();
     let line_count = clean::copy(log, clean_copy, |number, text| sieve.push(number, text))?;
     let lines = sieve.finish();
-    let mut quotes = rank::quotes(&lines);
-    // Every line takes at least two bytes.
-    quotes.truncate(budget / 2);
     Ok(Excerpt {
-        quotes,
+        // Every line takes at least two bytes.
+        quotes: rank::quotes(&lines).take(budget / 2).collect(),
         line_count,
         budget,
         signature: signature::of(&lines),

@@ -15,10 +15,12 @@ const LEAST_WORTH: f64 = 0.06;
 const PASSED_STEP: f64 = 0.35;
 /// A later failure is often a consequence of the first.
 const LATER_FAILED_STEP: f64 = 0.8;
+/// Where tests are named as failed, an error far from them all is often one that a test expects.
+const STRAY_ERROR: f64 = 0.65;
 /// The length to which a line with no signal of its own is cut: such lines are often commands.
 const CONTEXT_LENGTH: usize = 300;
 
-pub fn quotes(lines: &[Line]) -> Vec<Quote> {
+pub fn quotes(lines: &[Line]) -> impl Iterator<Item = Quote> {
     let mut ranked: Vec<(f64, &Line)> = Vec::new();
     let mut failed_step = 1.0;
     for step in sieve::steps(lines) {
@@ -39,7 +41,6 @@ pub fn quotes(lines: &[Line]) -> Vec<Quote> {
             place: line.place,
             text: quoted(line),
         })
-        .collect()
 }
 
 fn quoted(line: &Line) -> Vec<u8> {
@@ -102,12 +103,22 @@ fn signals(lines: &[Line]) -> Vec<(usize, f64)> {
             kinds.entry(line.signal).or_default().push(at);
         }
     }
+    let failures = kinds.get(&Signal::Failure).cloned().unwrap_or_default();
+    let is_stray = |at: usize| {
+        let next = failures.partition_point(|&failure| failure + AFTER < at);
+        lines[at].signal == Signal::Error
+            && !failures.is_empty()
+            && failures
+                .get(next)
+                .is_none_or(|&failure| failure > at + BEFORE)
+    };
     let mut signals = Vec::new();
     for (signal, indices) in kinds {
         let from_start = prominence(indices.iter().map(|&at| &lines[at]));
         let from_end = prominence(indices.iter().rev().map(|&at| &lines[at]));
         for ((at, early), late) in indices.iter().zip(from_start).zip(from_end.iter().rev()) {
-            signals.push((*at, strength(signal) * early.max(0.85 * late)));
+            let weight = if is_stray(*at) { STRAY_ERROR } else { 1.0 };
+            signals.push((*at, strength(signal) * early.max(0.85 * late) * weight));
         }
     }
     signals
@@ -162,6 +173,7 @@ impl Worths<'_> {
 
     /// Lends `worth` to up to `reach` neighbours, less by `decay` with each.
     fn spread(&mut self, mut at: usize, toward: Toward, reach: usize, mut worth: f64, decay: f64) {
+        let mut first_location = Some(worth * 0.8);
         for _ in 0..reach {
             let (upper, next) = match toward {
                 Toward::End => (at, at + 1),
@@ -176,8 +188,13 @@ impl Worths<'_> {
                 Signal::Command | Signal::Echo => return,
                 // The frame that matters may lie beyond many that do not.
                 Signal::Filler => self.raise(at, worth * 0.2),
+                Signal::Location => {
+                    worth *= decay;
+                    self.raise(at, worth.max(first_location.take().unwrap_or(0.0)));
+                }
                 // The tool has moved on to something else.
                 Signal::Routine => {
+                    first_location = None;
                     worth *= decay.powi(3);
                     self.raise(at, worth * 0.2);
                 }

@@ -58,7 +58,7 @@ impl Claim {
             Signal::Annotation | Signal::Failure => Some(Claim::Failure),
             Signal::Error | Signal::Summary => Some(Claim::Error),
             Signal::Hint | Signal::Warning => Some(Claim::Hint),
-            Signal::Echo | Signal::Filler | Signal::Routine | Signal::Plain => None,
+            _ => None,
         }
     }
 }
@@ -148,7 +148,8 @@ impl Sieve {
     fn follow_steps(&mut self, text: &[u8]) {
         if self.in_echo {
             let last = self.recent.back();
-            self.in_echo = last.is_some_and(|line| !line.text.starts_with(b"##["));
+            self.in_echo = !text.starts_with(b"##[error]")
+                && last.is_some_and(|line| line.text != b"##[endgroup]");
         } else if text == b"Post job cleanup." || text == b"Cleaning up orphan processes" {
             self.claim(Claim::Step, TAIL);
             self.step += 1;

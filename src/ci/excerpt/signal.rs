@@ -23,6 +23,8 @@ pub enum Signal {
     /// Has a word that often comes with trouble.
     Hint,
     Warning,
+    /// A place in the project's own code, such as a stack frame.
+    Location,
     /// A stack frame in somebody else's code, or a tool's stock advice.
     Filler,
     /// Progress, or a test that passed, whatever its name.
@@ -38,7 +40,7 @@ const PATTERNS: &[(Signal, &str)] = &[
     (Signal::Exit, r"\A##\[error\](Process completed with exit code|The process '.*' failed with exit code)"),
     (Signal::Annotation, r"\A##\[error\]"),
 
-    (Signal::Routine, r"^(ok|PASS(ED)?|SKIP(PED)?|Passed|Skipped|\(pass\))[ \t:]|^(✓|✔|√|↓|○)"),
+    (Signal::Routine, r"^(ok|PASS(ED)?|SKIP(PED)?|Passed|[Ss]kipp(ed|ing)|\(pass\))[ \t:]|^(✓|✔|√|↓|○)"),
     (Signal::Routine, r"(\.\.\. ?|\) )(ok|ignored|skipped|Passed|Skipped|expected failure)($|[ ,]['\d(])"),
     (Signal::Routine, r"[ \]](PASSED|SKIPPED|XFAIL|STARTED)($| +[\[(]| \S+::)|\.\.\. +Passed "),
     (Signal::Routine, r"^(--- (PASS|SKIP)|=== (RUN|PAUSE|CONT)|\[ +(OK|RUN|SKIPPED) +\]|Start +\d+:|\? +\t)"),
@@ -46,7 +48,7 @@ const PATTERNS: &[(Signal, &str)] = &[
     (Signal::Routine, r"^(\[ *\d+(%|/\d+)\] (Building|Built|Linking|Compiling|Generating)|-- (Looking for|Performing Test|Check|Detecting|Installing)|checking .*\.\.\. |Note: including file|##\[(endgroup|debug)\]|> Task \S+( [A-Z]+-[A-Z-]+)?$)"),
     (Signal::Routine, r"Failures: 0, Errors: 0|test result: ok|\bFailed: +0,"),
 
-    (Signal::Filler, r#"^(at|from|File|#) .*(node_modules|site-packages|/lib/python\d|/gems/|/rustc/|\.cargo/registry|\bnode:|\(internal/|<frozen )"#),
+    (Signal::Filler, r#"^(at|from|File|#|❯) .*(node_modules|site-packages|/lib/python\d|/gems/|/rustc/|\.cargo/registry|\bnode:|\(internal/|<frozen )"#),
     (Signal::Filler, r"^at (\S*/)?(javax?|jdk|sun|junit|kotlinx?|scala|org\.(junit|gradle|apache\.maven|codehaus|testng|springframework)|System|Microsoft|Xunit|NUnit)\.|^\d+: +(0x\w+ - )?<?(core|std|alloc|__rust\w*)::"),
     (Signal::Filler, r"(?i)\[help \d\]$|\[help \d\] http|re-?run (maven|with|using)|> run with --|for more information|a complete log of this run|get more help at|you can resume the build|RUST_BACKTRACE=|not a problem with (pip|npm)"),
     (Signal::Filler, r"^(\[(ERROR|INFO|WARNING)\]|npm (ERR!|error))?[ =*_#+~-]*$"),
@@ -58,18 +60,21 @@ const PATTERNS: &[(Signal, &str)] = &[
     (Signal::Failure, r"^(\d+\) \S|_{3,} .* _{3,}$|_ \S+ _$|---- .* ----$|\d+ - .* \([A-Z][\w ]+\)$|(Failure|Error):$)|Failure/Error|: Failure$|What went wrong|The following tests"),
     (Signal::Failure, r"panicked at|\bpanic: |(?i:\bfatal( \w+)? error\b|segmentation fault|core dumped|out of memory|no space left)|\bSIG(SEGV|ABRT|BUS|ILL|KILL)\b|\w+Sanitizer: |DATA RACE|terminate called|\bKilled( |$)"),
 
-    (Signal::Warning, r"(?i)^\W*warn(ing)?\b|\bwarning( \w+\d+|\[\w+\])?: |\[warn(ing)?\]|\d +warning  |^npm warn|: note: |deprecat"),
+    (Signal::Warning, r"(?i)^\W*warn(ing)?\b|\bwarning( \w+\d+|\[\w+\])?: |\[warn(ing)?\]|\d +warning  |^npm warn|: note: "),
 
     (Signal::Error, r"(?i)(\A|[ \t\[(:'])(error|fatal)( ?\[[\w/-]+\]| [a-z]+-?\d+| \(\w+\))? ?(:( |$)|\])|\d +error  |^(error|err!|fatal)[ !]"),
     (Signal::Error, r"\w(Error|Exception|Failure)( \[\w+\])?(:( |$)|$| at | : )|^(E   |E: |Caused by|Traceback \(most|npm (ERR!|error) |ERR_\w+|e: |CMake Error|Unhandled |Uncaught )"),
     (Signal::Error, r"(?i)\bassert(ion)?\b.*\bfailed|undefined (reference|symbol)|unresolved external|command not found|: not found$|is not recognized as|^(would reformat|diff in |diff --git )"),
+    (Signal::Warning, r"\wWarning: |(?i:deprecat)"),
+    // A linter's finding, which names no severity.
     (Signal::Error, r"^[\w./\\@-]+\.\w+(:\d+(:\d+)?:|:\d+:\d+|\(\d+,\d+\):) +([^i ]|i[^n])|^[A-Z]{1,4}\d{3,4} \S"),
 
+    (Signal::Location, r#"^(at |from |File "|# |--> |❯ |[\w./\\-]+:\d+).*(:\d+|line \d+)|^[\w./\\-]+\.\w+:\d+"#),
     (Signal::Hint, r"(?i)(\A|[ \t\[(:'\x22])(errors?|fail(s|ed|ing|ures?)?|fatal|exception|abort(ed|ing)?|cannot|can't|could ?n[o']t|unable to|not found|no such|denied|refused|forbidden|unauthorized|invalid|missing|(un)?expected|mismatch(ed)?|timed out|timeout|conflicts?|corrupt(ed)?|undefined|unknown|unsupported|unrecognized|incompatible|does not|did not|must be|exceed(s|ed)|violat\w+|vulnerab\w+|out of (date|sync)|crash(ed)?)($|[ \t:,;!\])]|\.( |$))"),
 ];
 
 const PREFIX: &str =
-    r"\A(?:#\d+ [\d.]+ |\d+: |[\w-]+ +\| |[@\w/.-]+[: ](?:build|test|lint): )?[ \t]*";
+    r"\A(?:(?:#\d+ )?\d+\.\d+ |\d+: |[\w-]+ +\| |[@\w/.-]+[: ](?:build|test|lint): )?[ \t]*";
 
 static SET: LazyLock<RegexSet> = LazyLock::new(|| {
     let patterns = PATTERNS.iter().map(|(_, pattern)| {

@@ -4,7 +4,7 @@
 //! So only what is known to vary between the legs of a matrix is disregarded.
 
 use std::collections::BTreeSet;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::LazyLock;
 
 use regex::bytes::{Regex, RegexBuilder};
@@ -40,16 +40,16 @@ static INCIDENTAL: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub fn of(lines: &[Line]) -> u64 {
+    let hasher = BuildHasherDefault::<DefaultHasher>::default();
     // A set, because tests that run in parallel fail in any order.
     let mut telling = BTreeSet::new();
     for step in sieve::steps(lines) {
         if let Some(end) = step.failed_at {
-            telling.extend(telling_lines(&step.lines[..=end]).into_iter().map(essence));
+            let lines = telling_lines(&step.lines[..=end]).into_iter();
+            telling.extend(lines.map(|line| hasher.hash_one(essence(line))));
         }
     }
-    let mut hasher = DefaultHasher::new();
-    telling.hash(&mut hasher);
-    hasher.finish()
+    hasher.hash_one(telling)
 }
 
 fn telling_lines(lines: &[Line]) -> Vec<&Line> {
@@ -80,7 +80,12 @@ fn telling_lines(lines: &[Line]) -> Vec<&Line> {
 fn details(lines: &[Line]) -> impl Iterator<Item = &Line> {
     (lines.windows(2).take(DETAILS))
         .take_while(|pair| pair[1].follows(&pair[0]))
-        .take_while(|pair| matches!(pair[1].signal, Signal::Plain | Signal::Hint))
+        .take_while(|pair| {
+            matches!(
+                pair[1].signal,
+                Signal::Plain | Signal::Hint | Signal::Location
+            )
+        })
         .take_while(|pair| {
             pair[0].text.ends_with(b":")
                 || pair[1].text.first().is_some_and(u8::is_ascii_whitespace)

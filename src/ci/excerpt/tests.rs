@@ -107,6 +107,8 @@ fn a_cause_is_found_in_the_middle_of_a_long_step() {
         "  ● cart › adds tax\n    Expected: 3\n    Received: 4",
         "src/cart.ts(4,9): error TS2304: Cannot find name 'tax'.",
         "/app/cart.js\n  1:1  warning  a\n  2:1  warning  b\n  4:9  error  no tax  no-undef",
+        "error: use of deprecated function `tax`",
+        "E   DeprecationWarning: tax is going away",
         "cart.py:4:80: E501 line too long (91 > 79 characters)",
         "CartTest > total() FAILED\n    java.lang.AssertionError at CartTest.java:9",
         "cart.c:(.text+0x9): undefined reference to `tax'",
@@ -191,6 +193,16 @@ fn the_projects_own_frame_is_kept_among_a_librarys() {
     let own = "\tat shop.CartTest.total(CartTest.java:9)";
     let output = format!("java.lang.AssertionError: no\n{frames}{own}\n{frames}");
     assert_quotes(&job(&output), 500, own);
+}
+
+#[test]
+fn a_failed_test_and_its_place_come_before_errors_that_other_tests_log() {
+    let logged = many(60, "Error: could not WORD\n  as the test WORD expects");
+    let quiet = many(40, "  ✓ WORD");
+    let diff = many(15, "    + the field WORD");
+    let place = "    at Object.toEqual (cart.test.js:51:9)";
+    let output = format!("{logged}{quiet}  ● adds tax\n{diff}{place}\n{quiet}{logged}");
+    assert_quotes(&job(&output), 600, &format!("adds tax\n{place}"));
 }
 
 #[test]
