@@ -41,7 +41,7 @@ const PATTERNS: &[(Signal, &str)] = &[
     (Signal::Annotation, r"\A##\[error\]"),
 
     (Signal::Routine, r"^(ok|PASS(ED)?|SKIP(PED)?|Passed|[Ss]kipp(ed|ing)|\(pass\))[ \t:]|^(✓|✔|√|↓|○)"),
-    (Signal::Routine, r"(\.\.\. ?|\) )(ok|ignored|skipped|Passed|Skipped|expected failure)($|[ ,]['\d(])"),
+    (Signal::Routine, r"(\.\.\. ?|\) )(ok|ignored|skipped|Passed|Skipped|expected failure)($|[ ,]['\x22\d(])"),
     (Signal::Routine, r"[ \]](PASSED|SKIPPED|XFAIL|STARTED)($| +[\[(]| \S+::)|\.\.\. +Passed "),
     (Signal::Routine, r"^(--- (PASS|SKIP)|=== (RUN|PAUSE|CONT)|\[ +(OK|RUN|SKIPPED) +\]|Start +\d+:|\? +\t)"),
     (Signal::Routine, r"^(\[INFO\] )?(Compiling|Checking|Download(ing|ed)|Installing|Collecting|Fresh|Unpacking|Setting up|Selecting|Preparing to|Requirement already|Using cached|Progress|Receiving|Resolving deltas|copying|creating|adding|inflating:|go: downloading|Get:\d+|Hit:\d+|remote: Co\w+) [^:]*(:[^ ][^:]*)*$"),

@@ -127,6 +127,7 @@ fn passing_tests_and_echoed_scripts_are_not_errors() {
         "  ✓ WORD throws TypeError: no",
         "tests/a.py::test_WORD[error: FAILED] PASSED [ 10%]",
         "--- PASS: TestWORD/fatal error (0.00s)",
+        "test_WORD (a.B) ... skipped \"error: no ssl\"",
         "   Compiling WORD-error v1.0.0",
     ]
     .map(|line| many(50, line))
