@@ -1,1 +1,13 @@
-//! The coding agent: one adapter a CLI.
+//! The coding agent: one adapter a CLI, and the waits and slots that all Runs share.
+
+mod answer;
+mod attempt;
+mod cli;
+mod reading;
+mod runner;
+mod session;
+mod settings;
+
+pub use runner::Agent;
+pub use session::{Notice, Session, SessionKind, SessionOutcome, SessionResult, Usage};
+pub use settings::{AgentName, AgentSettings};

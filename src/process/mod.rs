@@ -9,6 +9,7 @@ mod supervisor;
 mod tail;
 
 pub use command::{Command, End, LaunchError, Output, Pipe};
+pub(crate) use sandbox::locate;
 pub use sandbox::{AgentAccess, Checkout, Sandbox, SandboxSettings};
 pub use stop::{Stop, StopSignal, terminate};
 pub use tail::Tail;

@@ -19,7 +19,8 @@ use wildmatch::WildMatch;
 
 pub use checkout::Checkout;
 use mounts::{Mounts, View};
-use places::{locate, locate_setting};
+pub(crate) use places::locate;
+use places::locate_setting;
 
 use super::{Command, credentials};
 use crate::problem::Problem;
@@ -99,14 +100,17 @@ impl Default for SandboxSettings {
 }
 
 /// What one agent CLI needs beyond a build's needs. Paths start with `~` or `$VARIABLE`.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy)]
 pub struct AgentAccess {
     /// Its sign-in and its record of sessions.
     pub writable: &'static [&'static str],
-    pub readable: &'static [&'static str],
     /// What its later runs would execute or obey, inside the writable folders. These stay read-only,
     /// and are made empty where missing. A name that ends in `/` is a folder.
     pub pinned: &'static [&'static str],
+    /// The like, for what must not be made.
+    pub read_only: &'static [&'static str],
+    /// Folders that it reads, and adds to for the session only.
+    pub shadowed: &'static [&'static str],
     /// Folders that it must write to, but that are not to last.
     pub private: &'static [&'static str],
     /// Patterns of the variables that hold its keys.
@@ -349,8 +353,12 @@ impl Sandbox {
             fs::create_dir_all(&folder)?;
             self.mounts.set(folder, View::Writable);
         }
-        for path in access.readable.iter().filter_map(locate) {
-            self.mounts.reveal(&path);
+        for path in access.read_only.iter().filter_map(locate) {
+            self.mounts.set(path, View::ReadOnly);
+        }
+        for folder in access.shadowed.iter().filter_map(locate) {
+            fs::create_dir_all(&folder)?;
+            self.mounts.set(folder, View::Shadow);
         }
         for place in access.pinned {
             let Some(path) = locate(place) else { continue };
