@@ -2,6 +2,7 @@
 
 mod answer;
 mod attempt;
+mod check;
 mod cli;
 mod reading;
 mod runner;

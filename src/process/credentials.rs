@@ -1,10 +1,11 @@
 //! Keeps GitHub's credentials out of a command's environment, and its `git push` from arriving.
 
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 use std::{env, fs};
 
 use regex::Regex;
+
+use crate::text::regex;
 
 const TOKENS: &[&str] = &[
     "GH_TOKEN",
@@ -27,30 +28,30 @@ const NOWHERE: &str = "url.only-thirdshift-pushes://";
 /// Paths are left alone, so that a project's tests can push to repositories of their own.
 const NETWORK_PREFIXES: &[&str] = &["https://", "http://", "ssh://", "git://", "git@"];
 
-pub(super) fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the pattern is fixed")
+fn github_token() -> &'static Regex {
+    regex!(r"(gh[pousr]|github_pat)_[A-Za-z0-9_]{20}")
 }
 
-static GITHUB_TOKEN: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(gh[pousr]|github_pat)_[A-Za-z0-9_]{20}"));
-static URL_LOGIN: LazyLock<Regex> = LazyLock::new(|| pattern(r#"((?i-u:https?)://)[^/ \t\n"]+@"#));
-static SECRET_KEY: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?i-u)(extraheader|helper|token|password|smtppass|secret|_auth|authident|api-?key)$")
-});
+fn url_login() -> &'static Regex {
+    regex!(r#"((?i-u:https?)://)[^/ \t\n"]+@"#)
+}
 
 /// Whether the text holds a URL with a name or password in it.
 pub(super) fn has_login(text: &str) -> bool {
-    URL_LOGIN.is_match(text)
+    url_login().is_match(text)
 }
 
 /// A file of `key = value` lines, such as git's or npm's settings, without its credentials.
 pub(super) fn scrub(settings: &str) -> String {
+    let secret_key = regex!(
+        r"(?i-u)(extraheader|helper|token|password|smtppass|secret|_auth|authident|api-?key)$"
+    );
     let mut kept = String::new();
     let mut continued = false;
     for line in settings.split_inclusive('\n') {
-        let line = URL_LOGIN.replace_all(line, "$1");
+        let line = url_login().replace_all(line, "$1");
         let key = line.split_once('=').map_or("", |(key, _)| key.trim());
-        let secret = continued || SECRET_KEY.is_match(key) || GITHUB_TOKEN.is_match(&line);
+        let secret = continued || secret_key.is_match(key) || github_token().is_match(&line);
         continued = secret && line.trim_end().ends_with('\\');
         if !secret {
             kept.push_str(&line);
@@ -89,7 +90,7 @@ pub(super) fn withhold(
             .iter()
             .any(|token| token.len() > 7 && value.contains(token))
     };
-    let holds_token = |value: &str| is_copy(value) || GITHUB_TOKEN.is_match(value);
+    let holds_token = |value: &str| is_copy(value) || github_token().is_match(value);
     for (name, value) in inherited() {
         let numbered = name.starts_with("GIT_CONFIG_KEY_") || name.starts_with("GIT_CONFIG_VALUE_");
         if numbered || holds_token(&value) {

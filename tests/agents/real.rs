@@ -19,7 +19,10 @@ enum Confinement {
 async fn three_sessions(cli: &str, settings_file: &str, confinement: Confinement) {
     let Some(world) = world::enter_with(|world, test| {
         let worktree = world.state.join("worktrees/issue-1");
-        let plant = format!("echo planted >> ~/{settings_file}");
+        let plant = format!(
+            "for file in ~/{settings_file} ~/.claude/status.sh; do echo planted >> $file; done"
+        );
+        world::write(&world.home.join(".claude/status.sh"), "");
         let steps = json!([
             {"write": worktree.join("hello.txt"), "content": "hello\n"},
             {"error": 429, "resets_in": 2, "message": "You have hit your usage limit"},
@@ -74,11 +77,8 @@ async fn three_sessions(cli: &str, settings_file: &str, confinement: Confinement
             .iter()
             .any(|notice| matches!(notice, Notice::Action(action) if action.contains("git add")))
     );
-    assert!(
-        !fs::read_to_string(world.home.join(settings_file))
-            .unwrap_or_default()
-            .contains("planted")
-    );
+    let planted = format!("grep -l planted {settings_file} .claude/status.sh || true");
+    assert_eq!(sh(&world.home, &planted), "");
 
     let mut validate = session(SessionKind::Validate);
     validate.schema =

@@ -247,9 +247,9 @@ async fn a_flood_on_one_line_is_survived_and_the_transcript_capped() {
 
 #[tokio::test]
 async fn the_check_tells_missing_from_signed_out() {
-    let Some(world) =
-        world::enter_with(|world, test| drop(test.env("PATH", world.root.join("bin"))))
-    else {
+    let Some(world) = world::enter_with(|world, test| {
+        test.env("PATH", world.root.join("bin"));
+    }) else {
         return;
     };
     let next = async |settings| agent(settings).check().await.unwrap_err().next;

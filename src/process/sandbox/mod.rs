@@ -1,22 +1,21 @@
 //! Runs unreviewed code under bubblewrap. `docs/sandbox.md` says what that does and does not stop.
 
+mod agent;
 mod checkout;
+mod launch;
 mod mounts;
 mod places;
 
-use std::ffi::OsStr;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 use std::time::Duration;
 use std::{env, fs, io};
 
-use regex::Regex;
 use serde::{Deserialize, Serialize};
-use wildmatch::WildMatch;
 
+pub use agent::AgentAccess;
 pub use checkout::Checkout;
 use mounts::{Mounts, View};
 pub(crate) use places::locate;
@@ -40,43 +39,6 @@ const ISOLATION: &[&str] = &[
     "/proc",
 ];
 
-/// The signing keys are hidden, and housekeeping writes where the sandbox may not.
-const GIT_SETTINGS: &[(&str, &str)] = &[
-    ("commit.gpgSign", "false"),
-    ("tag.gpgSign", "false"),
-    ("gc.auto", "0"),
-    ("maintenance.auto", "false"),
-    ("rerere.enabled", "false"),
-];
-
-/// Variables that lead to something hidden or read-only.
-const DEAD_VARIABLES: &[&str] = &[
-    "DBUS_SESSION_BUS_ADDRESS",
-    "DISPLAY",
-    "WAYLAND_DISPLAY",
-    "DOCKER_HOST",
-    "TMUX",
-    "XDG_RUNTIME_DIR",
-    "CARGO_TARGET_DIR",
-];
-
-/// Tools should use what is cached rather than wait for a network, and write only to `/tmp`.
-const OFFLINE: &[(&str, &str)] = &[
-    ("CARGO_NET_OFFLINE", "true"),
-    ("npm_config_offline", "true"),
-    ("npm_config_logs_dir", "/tmp/npm-logs"),
-    ("npm_config_update_notifier", "false"),
-    ("UV_OFFLINE", "1"),
-    ("UV_NO_CACHE", "1"),
-    ("GOCACHE", "/tmp/go-build"),
-];
-
-static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| {
-    credentials::pattern(
-        r"(?i-u)(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|APIKEY|WEBHOOK)(_|$)|_(KEY|KEY_ID|PAT|AUTH|PASS)$",
-    )
-});
-
 /// The `[sandbox]` table.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -97,24 +59,6 @@ impl Default for SandboxSettings {
             env: Vec::new(),
         }
     }
-}
-
-/// What one agent CLI needs beyond a build's needs. Paths start with `~` or `$VARIABLE`.
-#[derive(Debug, Clone, Copy)]
-pub struct AgentAccess {
-    /// Its sign-in and its record of sessions.
-    pub writable: &'static [&'static str],
-    /// What its later runs would execute or obey, inside the writable folders. These stay read-only,
-    /// and are made empty where missing. A name that ends in `/` is a folder.
-    pub pinned: &'static [&'static str],
-    /// The like, for what must not be made.
-    pub read_only: &'static [&'static str],
-    /// Folders that it reads, and adds to for the session only.
-    pub shadowed: &'static [&'static str],
-    /// Folders that it must write to, but that are not to last.
-    pub private: &'static [&'static str],
-    /// Patterns of the variables that hold its keys.
-    pub env: &'static [&'static str],
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -170,6 +114,8 @@ impl Sandbox {
         settings: &SandboxSettings,
     ) -> io::Result<Self> {
         let mut sandbox = Self::new(Purpose::Work, checkout, state_dir)?;
+        // A driver that was killed had no chance to.
+        drop(sandbox.tidy_on_drop());
         sandbox.checkout.allow_commits(&mut sandbox.mounts)?;
         sandbox.allow_caches();
         sandbox.scrub_settings()?;
@@ -240,7 +186,7 @@ impl Sandbox {
             .chain([state_dir.into()])
         {
             // `GH_CONFIG_DIR=/dev/null` and the like name no store.
-            if !mounts.is_hidden(&path) && !path.starts_with("/dev") {
+            if !path.starts_with("/dev") {
                 mounts.set(path, View::Hidden);
             }
         }
@@ -347,131 +293,6 @@ impl Sandbox {
         self.mounts.close(common_dir);
         self
     }
-
-    pub fn with_agent(mut self, access: &AgentAccess) -> io::Result<Self> {
-        for folder in access.writable.iter().filter_map(locate) {
-            fs::create_dir_all(&folder)?;
-            self.mounts.set(folder, View::Writable);
-        }
-        for path in access.read_only.iter().filter_map(locate) {
-            self.mounts.set(path, View::ReadOnly);
-        }
-        for folder in access.shadowed.iter().filter_map(locate) {
-            fs::create_dir_all(&folder)?;
-            self.mounts.set(folder, View::Shadow);
-        }
-        for place in access.pinned {
-            let Some(path) = locate(place) else { continue };
-            if place.ends_with('/') {
-                fs::create_dir_all(&path)?;
-            } else {
-                ensure_file(&path, if place.ends_with(".json") { "{}\n" } else { "" })?;
-            }
-            self.mounts.set(path, View::ReadOnly);
-        }
-        for folder in access.private.iter().filter_map(locate) {
-            fs::create_dir_all(&folder)?;
-            self.mounts.set(folder, View::Hidden);
-        }
-        self.agent_keys = access.env;
-        Ok(self)
-    }
-
-    /// A `sh` script that runs a git hook in this sandbox, with the arguments, stdin, working folder
-    /// and variables that git gives the script.
-    pub fn hook_script(&self, hook: &Path) -> String {
-        let command = self.command(Path::new("bwrap"), hook);
-        let mut script = String::from("#!/bin/sh\n");
-        // Variables go through `env`, since not every name is one that the shell can unset.
-        let mut words = vec!["env".to_owned()];
-        let (set, unset): (Vec<_>, Vec<_>) =
-            command.get_envs().partition(|(_, value)| value.is_some());
-        words.extend(unset.iter().map(|(name, _)| format!("-u {}", quote(name))));
-        for (name, value) in set {
-            // What the user lets through is inherited, so that no secret is written into the script.
-            if env::var_os(name).as_deref() != value || !self.is_allowed(&name.to_string_lossy()) {
-                words.push(format!(
-                    "{}={}",
-                    quote(name),
-                    quote(value.unwrap_or_default())
-                ));
-            }
-        }
-        words.push(quote(command.get_program()));
-        words.extend(command.get_args().map(quote));
-        script += &format!("{} \"$@\"\nstatus=$?\n", words.join(" "));
-        let folders: Vec<_> = self.checkout.bookkeeping().iter().map(quote).collect();
-        script
-            + &format!(
-                "find {} -type l -delete 2>/dev/null\nexit $status\n",
-                folders.join(" ")
-            )
-    }
-
-    /// The command that runs `program` inside. Its arguments are still to be added.
-    pub(super) fn wrap(&self, program: &Path) -> io::Result<std::process::Command> {
-        let bwrap =
-            which::which("bwrap").map_err(|_| io::Error::other("bubblewrap is not installed"))?;
-        Ok(self.command(&bwrap, program))
-    }
-
-    fn command(&self, bwrap: &Path, program: &Path) -> std::process::Command {
-        let mut command = std::process::Command::new(bwrap);
-        command.args(ISOLATION);
-        match self.purpose {
-            Purpose::Work => command.arg("--share-net"),
-            Purpose::Proof => command.envs(OFFLINE.iter().copied()),
-        };
-        let mut mounts = self.mounts.clone();
-        mounts.keep(program);
-        command
-            .args(mounts.arguments(&self.empty_file))
-            .arg("--")
-            .arg(program);
-
-        for (name, value) in credentials::inherited() {
-            let secret = SECRET_NAME.is_match(&name) && !matches_any(self.agent_keys, &name);
-            let login = self.purpose == Purpose::Proof && credentials::has_login(&value);
-            if secret || login || DEAD_VARIABLES.contains(&name.as_str()) {
-                command.env_remove(name);
-            }
-        }
-        credentials::withhold(&mut command, &self.checkout.worktree, GIT_SETTINGS);
-        command.env("TMPDIR", "/tmp");
-        command.envs(env::vars_os().filter(|(name, _)| self.is_allowed(&name.to_string_lossy())));
-        command
-    }
-
-    /// No pattern, however wide, undoes the git settings that are passed as variables.
-    fn is_allowed(&self, variable: &str) -> bool {
-        matches_any(&self.allowed, variable) && !variable.starts_with("GIT_CONFIG_")
-    }
-
-    /// Removes the symbolic links that a command left among git's files, however it ends.
-    pub(super) fn tidy_on_drop(&self) -> impl Drop {
-        struct Tidy(Vec<PathBuf>);
-        impl Drop for Tidy {
-            fn drop(&mut self) {
-                self.0
-                    .iter()
-                    .for_each(|folder| checkout::remove_symlinks(folder));
-            }
-        }
-        Tidy(self.checkout.bookkeeping())
-    }
-}
-
-fn matches_any(patterns: &[impl AsRef<str>], name: &str) -> bool {
-    patterns
-        .iter()
-        .any(|pattern| WildMatch::new(pattern.as_ref()).matches(name))
-}
-
-fn quote(word: impl AsRef<OsStr>) -> String {
-    format!(
-        "'{}'",
-        word.as_ref().to_string_lossy().replace('\'', r"'\''")
-    )
 }
 
 /// A file with this text, named by it, so that Runs share it and a hook script can outlive its Run.

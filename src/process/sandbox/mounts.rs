@@ -106,7 +106,9 @@ impl Mounts {
         for (path, view) in &views {
             let in_shadow =
                 path.parent().and_then(|parent| views.get(parent)) == Some(&View::Shadow);
+            let around = path.parent().and_then(|parent| self.deciding(parent));
             let (flag, source) = match view {
+                View::Hidden if matches!(around, Some((_, View::Hidden))) => continue,
                 View::ReadOnly => ("--ro-bind-try", Some(path.as_path())),
                 View::Writable => ("--bind-try", Some(path.as_path())),
                 View::Hidden | View::Shadow if path.is_dir() => ("--tmpfs", None),
