@@ -88,6 +88,11 @@ impl Hub {
             .unwrap_or_else(|| panic!("there is no issue {number}"))
     }
 
+    pub fn reopen(&mut self, number: u32) {
+        let issue = self.issue(number);
+        (issue.closed, issue.reopened) = (false, true);
+    }
+
     pub fn edit_body(&mut self, number: u32, who: &str, body: &str) {
         self.issue(number).body = body.to_owned();
         self.note(number, who, Change::Edited);
