@@ -57,12 +57,30 @@ macro_rules! scenarios {
     };
 }
 
+mod adoption;
+mod endings;
+mod preflight;
+mod repair_loop;
+mod settings;
 mod simulation;
+mod upstream;
 
 const FILES: &[&[Scenario]] = &[
-    // One line for each file.
+    adoption::SCENARIOS,
+    endings::SCENARIOS,
+    preflight::SCENARIOS,
+    repair_loop::SCENARIOS,
+    settings::SCENARIOS,
     simulation::SCENARIOS,
+    upstream::SCENARIOS,
 ];
+
+/// The Issue branch of issue 253.
+const BRANCH: &str = "thirdshift/issue-253";
+/// A session's work that fails the job `test`.
+const BREAK: &str = "echo 1 > widget.txt; mkdir -p bugs; echo 'expected 3, found 4' > bugs/test";
+/// The work that mends it.
+const MEND: &str = "rm bugs/test";
 
 pub struct Scenario {
     path: &'static str,
