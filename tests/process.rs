@@ -17,16 +17,8 @@ fn both(command: Command) -> [Command; 2] {
 async fn input_output_and_status_pass_through() {
     let input = vec![b'x'; 500_000];
     for command in both(Command::shell("cat; echo \" $WORD \" >&2; exit 3")) {
-        let output = command
-            .env("WORD", "a b")
-            .stdin(input.clone())
-            .output()
-            .await
-            .unwrap();
-        assert_eq!(
-            (output.end, output.stderr_text()),
-            (End::Exited(3), "a b".into())
-        );
+        let output = command.env("WORD", "a b").stdin(input.clone()).output().await.unwrap();
+        assert_eq!((output.end, output.stderr_text()), (End::Exited(3), "a b".into()));
         assert!(output.stdout == input);
     }
     for command in both(Command::shell("cat; kill -TERM $$")) {
@@ -37,16 +29,9 @@ async fn input_output_and_status_pass_through() {
 #[tokio::test]
 async fn a_missing_program_is_told_from_a_missing_folder() {
     for command in both(Command::new("no-such-program")) {
-        assert!(matches!(
-            command.output().await,
-            Err(LaunchError::NotFound { .. })
-        ));
+        assert!(matches!(command.output().await, Err(LaunchError::NotFound { .. })));
     }
-    let error = Command::shell(":")
-        .cwd("/no/such/folder")
-        .output()
-        .await
-        .unwrap_err();
+    let error = Command::shell(":").cwd("/no/such/folder").output().await.unwrap_err();
     assert!(error.to_string().contains("/no/such/folder does not exist"));
 }
 
@@ -54,34 +39,19 @@ async fn a_missing_program_is_told_from_a_missing_folder() {
 async fn deadlines_and_readers_end_a_command() {
     let brief = Duration::from_millis(200);
     for command in both(Command::new("sleep").arg("300")) {
-        assert_eq!(
-            command.clone().deadline(brief).output().await.unwrap().end,
-            End::TimedOut
-        );
-        assert_eq!(
-            command.idle_deadline(brief).output().await.unwrap().end,
-            End::Idle
-        );
+        assert_eq!(command.clone().deadline(brief).output().await.unwrap().end, End::TimedOut);
+        assert_eq!(command.idle_deadline(brief).output().await.unwrap().end, End::Idle);
     }
     for command in both(Command::new("yes")) {
-        let flood = command
-            .clone()
-            .deadline(brief)
-            .stream(|_, _| ControlFlow::Continue(()));
+        let flood = command.clone().deadline(brief).stream(|_, _| ControlFlow::Continue(()));
         assert_eq!(flood.await.unwrap(), End::TimedOut);
-        assert_eq!(
-            command.stream(|_, _| ControlFlow::Break(())).await.unwrap(),
-            End::Abandoned
-        );
+        assert_eq!(command.stream(|_, _| ControlFlow::Break(())).await.unwrap(), End::Abandoned);
     }
 }
 
 #[tokio::test]
 async fn a_plain_command_keeps_its_daemon_and_does_not_wait_for_it() {
-    let output = Command::shell("sleep 300 & echo $!")
-        .output()
-        .await
-        .unwrap();
+    let output = Command::shell("sleep 300 & echo $!").output().await.unwrap();
     terminate(output.stdout_text().parse().unwrap()).unwrap();
 }
 
@@ -110,11 +80,7 @@ async fn only_the_tail_of_a_long_log_is_kept() {
 async fn nothing_starts_after_a_stop() {
     let stop = Stop::default();
     stop.request(StopSignal::Interrupt);
-    let output = Command::shell("echo ran")
-        .stop_on(&stop)
-        .output()
-        .await
-        .unwrap();
+    let output = Command::shell("echo ran").stop_on(&stop).output().await.unwrap();
     assert_eq!((output.end, output.stdout.len()), (End::Stopped, 0));
 }
 
@@ -133,34 +99,20 @@ async fn the_first_signal_names_the_stop_and_the_second_hurries_it() {
 
 #[tokio::test]
 async fn without_credentials_there_is_no_token_and_no_push() {
-    let variables = [
-        ("GH_TOKEN", "dummy-token"),
-        ("COPY", "a dummy-token"),
-        ("KEPT", "yes"),
-    ];
+    let variables = [("GH_TOKEN", "dummy-token"), ("COPY", "a dummy-token"), ("KEPT", "yes")];
     let Some(world) = world::enter(&variables) else {
         return;
     };
     let checkout = world.checkout();
-    let run = |script| {
-        Command::shell(script)
-            .cwd(&checkout.worktree)
-            .without_credentials()
-            .output()
-    };
+    let run =
+        |script| Command::shell(script).cwd(&checkout.worktree).without_credentials().output();
 
     let env = run("env").await.unwrap().stdout_text();
     assert!(!env.contains("dummy-token") && env.contains("KEPT=yes"));
-    for setup in [
-        ":",
-        "git config remote.origin.pushurl \"$TEST_WORLD/./origin.git\"",
-    ] {
+    for setup in [":", "git config remote.origin.pushurl \"$TEST_WORLD/./origin.git\""] {
         sh(&world.clone, setup);
         let push = run("git push origin HEAD").await.unwrap();
-        assert!(
-            push.stderr_text().contains("only-thirdshift-pushes"),
-            "{push:?}"
-        );
+        assert!(push.stderr_text().contains("only-thirdshift-pushes"), "{push:?}");
     }
     let own = "git fetch origin && git init --bare ../own.git && git push ../own.git HEAD";
     assert!(run(own).await.unwrap().success());
@@ -181,11 +133,7 @@ mod trees {
     #[tokio::test]
     async fn what_a_finished_command_left_is_ended() {
         let (_folder, tree) = tree();
-        let output = Command::shell(tree.start(DEAF))
-            .supervised()
-            .output()
-            .await
-            .unwrap();
+        let output = Command::shell(tree.start(DEAF)).supervised().output().await.unwrap();
         assert!(output.success() && !tree.is_alive());
     }
 

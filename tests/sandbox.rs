@@ -56,10 +56,7 @@ async fn everyday_git_works_without_complaint() {
         git revert --no-edit HEAD >/dev/null; git cherry-pick HEAD~ >/dev/null
         git reset -q --hard HEAD~3; git status --short";
     assert_eq!(inside(&world.sandbox(&checkout), &checkout, work).await, "");
-    let log = sh(
-        &world.clone,
-        "git fsck --no-dangling; git log -1 --format=%s thirdshift/issue-1",
-    );
+    let log = sh(&world.clone, "git fsck --no-dangling; git log -1 --format=%s thirdshift/issue-1");
     assert_eq!(log, "Merge");
 }
 
@@ -77,17 +74,11 @@ async fn changes_outside_during_a_session_lose_no_commit_and_show_no_secret() {
         git commit -q --allow-empty -m After; test ! -e ~/.git-credentials";
     let outside = async {
         until("the commit", || checkout.worktree.join("waiting").exists()).await;
-        sh(
-            &world.clone,
-            "git gc -q; echo hush > ~/new; mv ~/new ~/.git-credentials",
-        );
+        sh(&world.clone, "git gc -q; echo hush > ~/new; mv ~/new ~/.git-credentials");
         write(&checkout.worktree.join("go"), "");
     };
     tokio::join!(inside(&sandbox, &checkout, work), outside);
-    assert_eq!(
-        sh(&checkout.worktree, "git log --format=%s"),
-        "After\nBefore\nFirst"
-    );
+    assert_eq!(sh(&checkout.worktree, "git log --format=%s"), "After\nBefore\nFirst");
 }
 
 #[tokio::test]
@@ -97,10 +88,7 @@ async fn writes_beyond_the_branch_do_not_last() {
         return;
     };
     let checkout = world.checkout();
-    sh(
-        &world.home,
-        "mkdir -p .cargo/bin .cargo/registry; : >.cargo/config.toml",
-    );
+    sh(&world.home, "mkdir -p .cargo/bin .cargo/registry; : >.cargo/config.toml");
     let sandbox = world.sandbox(&checkout);
     let attempts = r#"own=$(git rev-parse --git-dir); common=~/project/.git
         git commit -q --allow-empty -m Work; set +e
@@ -114,10 +102,7 @@ async fn writes_beyond_the_branch_do_not_last() {
         do echo planted >> $path; echo planted > /tmp/new; mv -f /tmp/new $path; done; true"#;
     inside(&sandbox, &checkout, attempts).await;
 
-    assert_eq!(
-        sh(&world.root, "grep -rl planted . || true; find . -type l"),
-        ""
-    );
+    assert_eq!(sh(&world.root, "grep -rl planted . || true; find . -type l"), "");
     let subjects = "git for-each-ref --format='%(refname:short) %(subject)'";
     assert_eq!(
         sh(&world.clone, subjects),
@@ -146,10 +131,7 @@ async fn credentials_are_hidden_unless_a_setting_names_them() {
     ] {
         write(&world.home.join(store), "hush");
     }
-    write(
-        &world.home.join(".npmrc"),
-        "//example.com/:_authToken=hush\n",
-    );
+    write(&world.home.join(".npmrc"), "//example.com/:_authToken=hush\n");
     write(&world.state.join("evidence/log"), "evidence");
     sh(
         &world.clone,
@@ -167,26 +149,16 @@ async fn credentials_are_hidden_unless_a_setting_names_them() {
         socket.display()
     );
     for sandbox in [world.sandbox(&checkout), proof(&world, &checkout)] {
-        let seen = inside(
-            &sandbox.readable(&world.state.join("evidence")),
-            &checkout,
-            &search,
-        )
-        .await;
-        assert!(
-            !seen.contains("hush") && seen.ends_with("evidence"),
-            "{seen}"
-        );
+        let seen =
+            inside(&sandbox.readable(&world.state.join("evidence")), &checkout, &search).await;
+        assert!(!seen.contains("hush") && seen.ends_with("evidence"), "{seen}");
     }
 
     let settings = "readable = ['~/.aws', '~/.npmrc']\nwritable = ['~/out']\nenv = ['NPM_*']";
     let settings: SandboxSettings = toml::from_str(settings).unwrap();
     let read = "{ cat ~/.aws/credentials ~/.npmrc || true; env; } | grep -c hush || true";
     let work = Sandbox::for_work(&checkout, &world.state, &settings).unwrap();
-    assert_eq!(
-        inside(&work, &checkout, &format!("touch ~/out/file; {read}")).await,
-        "2"
-    );
+    assert_eq!(inside(&work, &checkout, &format!("touch ~/out/file; {read}")).await, "2");
     assert!(world.home.join("out/file").exists());
     let proof = Sandbox::for_proof(&checkout, &world.state, &settings).unwrap();
     assert!(inside(&proof, &checkout, read).await.starts_with('0'));
@@ -228,10 +200,7 @@ async fn a_stop_asks_those_inside_and_ends_them_all() {
         stop.request(StopSignal::Terminate);
     });
     let output = output.unwrap();
-    assert_eq!(
-        (output.end, output.stdout_text()),
-        (End::Stopped, "asked".into())
-    );
+    assert_eq!((output.end, output.stdout_text()), (End::Stopped, "asked".into()));
     assert!(!tree.is_alive());
 }
 
@@ -243,15 +212,9 @@ fn a_hook_runs_inside_with_what_git_gives_it() {
     };
     let checkout = world.checkout();
     let hooks = [
-        (
-            "pre-commit",
-            "echo \"token:$GH_TOKEN\" > seen; git add seen; touch ~/escaped",
-        ),
+        ("pre-commit", "echo \"token:$GH_TOKEN\" > seen; git add seen; touch ~/escaped"),
         ("commit-msg", "echo Hooked > \"$1\""),
-        (
-            "pre-push",
-            "grep -q refs/heads/thirdshift/issue-1 && echo \"no, $1\" && exit 1; exit 0",
-        ),
+        ("pre-push", "grep -q refs/heads/thirdshift/issue-1 && echo \"no, $1\" && exit 1; exit 0"),
     ];
     for (name, body) in hooks {
         let hook = checkout.common_dir.join("hooks").join(name);
@@ -265,10 +228,7 @@ fn a_hook_runs_inside_with_what_git_gives_it() {
         "echo two > file; {git} commit -qam Plain; git log -1 --format=%s; git show HEAD:seen
          ! {git} push origin HEAD"
     );
-    assert_eq!(
-        sh(&checkout.worktree, &driver),
-        "Hooked\ntoken:\nno, origin"
-    );
+    assert_eq!(sh(&checkout.worktree, &driver), "Hooked\ntoken:\nno, origin");
     assert!(!world.home.join("escaped").exists());
 }
 
@@ -287,11 +247,7 @@ async fn build(files: &[(&str, &str)], dependency: &str, setup: &str, test: &str
     let checkout = world.worktree("proof", None);
     for (name, text) in files {
         let text = text.replace("{dep}", world.root.join("dep").to_str().unwrap());
-        let base = if name.starts_with("dep/") {
-            &world.root
-        } else {
-            &checkout.worktree
-        };
+        let base = if name.starts_with("dep/") { &world.root } else { &checkout.worktree };
         write(&base.join(name), &text);
     }
     sh(&world.root.join("dep"), dependency);
@@ -300,11 +256,7 @@ async fn build(files: &[(&str, &str)], dependency: &str, setup: &str, test: &str
 
     let proof = proof(&world, &checkout);
     inside(&proof, &checkout, &format!("export EXPECTED=42; {test}")).await;
-    let wrong = script(&proof, &checkout, test)
-        .env("EXPECTED", "41")
-        .output()
-        .await
-        .unwrap();
+    let wrong = script(&proof, &checkout, test).env("EXPECTED", "41").output().await.unwrap();
     assert!(matches!(wrong.end, End::Exited(1 | 101)), "{wrong:?}");
 }
 
@@ -312,15 +264,9 @@ async fn build(files: &[(&str, &str)], dependency: &str, setup: &str, test: &str
 #[ignore = "needs bubblewrap"]
 async fn cargo_builds() {
     let files = [
-        (
-            "dep/Cargo.toml",
-            "[package]\nname = 'dep'\nversion = '1.0.0'\n",
-        ),
+        ("dep/Cargo.toml", "[package]\nname = 'dep'\nversion = '1.0.0'\n"),
         ("dep/src/lib.rs", "pub const ANSWER: &str = \"42\";"),
-        (
-            "Cargo.toml",
-            "[package]\nname = 'app'\n[dependencies]\ndep.git = 'file://{dep}'\n",
-        ),
+        ("Cargo.toml", "[package]\nname = 'app'\n[dependencies]\ndep.git = 'file://{dep}'\n"),
         (
             "src/lib.rs",
             "extern crate dep; #[test] fn it() { assert_eq!(dep::ANSWER, std::env::var(\"EXPECTED\").unwrap()) }",
@@ -340,18 +286,9 @@ async fn npm_builds() {
             "package.json",
             r#"{"dependencies": {"dep": "file:{dep}/dep-1.0.0.tgz"}, "scripts": {"test": "node it.js"}}"#,
         ),
-        (
-            "it.js",
-            "require('assert').equal(require('dep'), process.env.EXPECTED)",
-        ),
+        ("it.js", "require('assert').equal(require('dep'), process.env.EXPECTED)"),
     ];
-    build(
-        &files,
-        "npm pack --offline",
-        "npm install --offline --no-audit",
-        "npm test",
-    )
-    .await;
+    build(&files, "npm pack --offline", "npm install --offline --no-audit", "npm test").await;
 }
 
 #[tokio::test]
@@ -359,20 +296,11 @@ async fn npm_builds() {
 async fn pip_builds() {
     let files = [
         ("dep/dep.py", "ANSWER = '42'"),
-        (
-            "dep/dep-1.dist-info/METADATA",
-            "Metadata-Version: 2.1\nName: dep\nVersion: 1\n",
-        ),
-        (
-            "dep/dep-1.dist-info/WHEEL",
-            "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n",
-        ),
+        ("dep/dep-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: dep\nVersion: 1\n"),
+        ("dep/dep-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n"),
         ("dep/dep-1.dist-info/RECORD", ""),
         ("requirements.txt", "--no-index\n--find-links {dep}\ndep\n"),
-        (
-            "it.py",
-            "import dep, os\nassert dep.ANSWER == os.environ['EXPECTED']",
-        ),
+        ("it.py", "import dep, os\nassert dep.ANSWER == os.environ['EXPECTED']"),
     ];
     let pack = "python3 -m zipfile -c dep-1-py3-none-any.whl dep.py dep-1.dist-info";
     let setup = "python3 -m venv .venv; .venv/bin/pip install -r requirements.txt";

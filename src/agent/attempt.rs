@@ -27,11 +27,7 @@ const COMMAND_ACCESS: AgentAccess = AgentAccess {
     read_only: &[],
     shadowed: &[],
     private: &[],
-    env: &[
-        "*_API_KEY",
-        "ANTHROPIC_AUTH_TOKEN",
-        "CLAUDE_CODE_OAUTH_TOKEN",
-    ],
+    env: &["*_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"],
 };
 
 pub struct Attempt<'a> {
@@ -44,9 +40,7 @@ pub struct Attempt<'a> {
 
 impl Attempt<'_> {
     pub async fn run(&self, notify: &mut impl FnMut(Notice)) -> anyhow::Result<(End, Reading)> {
-        let Self {
-            settings, session, ..
-        } = self;
+        let Self { settings, session, .. } = self;
         let scratch = tempfile::tempdir()?;
         let mut transcript = Transcript::open(session.transcript)?;
         let cli = cli::named(settings.name);
@@ -76,20 +70,13 @@ impl Attempt<'_> {
                 let action = action.replace(&format!("{}/", session.cwd.display()), "");
                 notify(Notice::Action(short(&action, 120)));
             }
-            let overspent = reading
-                .usage
-                .cost_usd
-                .zip(self.cost_left)
-                .is_some_and(|(cost, left)| cost >= left);
+            let overspent =
+                reading.usage.cost_usd.zip(self.cost_left).is_some_and(|(cost, left)| cost >= left);
             if overspent && reading.progress == Progress::Working {
                 reading.trouble(Trouble::Budget, "");
                 reading.hopeless = true;
             }
-            if reading.hopeless {
-                ControlFlow::Break(())
-            } else {
-                ControlFlow::Continue(())
-            }
+            if reading.hopeless { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         };
         let end = command.stream(sink).await?;
         Ok((end, listener.finish(end)))
@@ -97,10 +84,7 @@ impl Attempt<'_> {
 
     fn cli_command(&self, cli: &Cli, scratch: &Path) -> io::Result<Command> {
         let schema = self.session.schema.as_ref();
-        let mut prompt = self
-            .resume
-            .map_or(&*self.session.prompt, |_| CARRY_ON)
-            .to_owned();
+        let mut prompt = self.resume.map_or(&*self.session.prompt, |_| CARRY_ON).to_owned();
         if let Some(schema) = schema.filter(|_| cli.schema == SchemaGoes::InPrompt) {
             prompt += &format!(
                 "\n\nYour final message must be JSON alone, fitting this schema:\n{schema}\n"
@@ -120,10 +104,9 @@ impl Attempt<'_> {
     fn user_command(&self) -> Command {
         let mut command = Command::shell(self.script()).stdin(self.session.prompt.as_str());
         let schema = self.session.schema.as_ref().map(ToString::to_string);
-        for (name, value) in [
-            ("THIRDSHIFT_SCHEMA", &schema),
-            ("THIRDSHIFT_MODEL", &self.settings.model),
-        ] {
+        for (name, value) in
+            [("THIRDSHIFT_SCHEMA", &schema), ("THIRDSHIFT_MODEL", &self.settings.model)]
+        {
             command = match value {
                 Some(value) => command.env(name, value),
                 None => command.env_remove(name),
@@ -147,10 +130,7 @@ impl Attempt<'_> {
             Some(cli) => sandbox.with_agent(&cli.access)?.readable(scratch),
             None => {
                 let words = shlex::split(self.script()).unwrap_or_default();
-                let paths = words
-                    .iter()
-                    .map(Path::new)
-                    .filter(|path| path.is_absolute());
+                let paths = words.iter().map(Path::new).filter(|path| path.is_absolute());
                 paths.fold(sandbox.with_agent(&COMMAND_ACCESS)?, Sandbox::with_program)
             }
         };
@@ -247,11 +227,7 @@ impl Transcript {
     fn open(path: &Path) -> anyhow::Result<Self> {
         let open = || {
             path.parent().map_or(Ok(()), fs::create_dir_all)?;
-            let file = File::options()
-                .create(true)
-                .append(true)
-                .mode(0o600)
-                .open(path)?;
+            let file = File::options().create(true).append(true).mode(0o600).open(path)?;
             let room = TRANSCRIPT_LIMIT.saturating_sub(file.metadata()?.len());
             io::Result::Ok(Self { file, room })
         };
@@ -264,9 +240,7 @@ impl Transcript {
             self.room = self.room.saturating_sub(chunk.len() as u64);
             let _ = self.file.write_all(chunk);
             if self.room == 0 {
-                let _ = self
-                    .file
-                    .write_all(b"\n[The transcript is full; the rest is left out.]\n");
+                let _ = self.file.write_all(b"\n[The transcript is full; the rest is left out.]\n");
             }
         }
     }

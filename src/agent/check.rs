@@ -15,11 +15,7 @@ impl Agent {
         let Some(cli) = self.cli() else {
             return self.check_command().await;
         };
-        let Cli {
-            program,
-            npm_package,
-            ..
-        } = cli;
+        let Cli { program, npm_package, .. } = cli;
         if which::which(program).is_err() {
             return Err(Problem::new(
                 format!("the agent `{program}` is not installed, or not on PATH"),
@@ -32,9 +28,7 @@ impl Agent {
         let Some(status) = cli.sign_in_status else {
             return Err(self.signed_out(""));
         };
-        let asked = Command::new(program)
-            .args(status)
-            .deadline(Duration::from_secs(30));
+        let asked = Command::new(program).args(status).deadline(Duration::from_secs(30));
         let failure = match asked.output().await {
             Ok(output) if output.success() => return Ok(()),
             Ok(output) if output.end == End::Exited(1) => {

@@ -4,6 +4,7 @@ mod answer;
 mod attempt;
 mod check;
 mod cli;
+pub mod prompts;
 mod reading;
 mod runner;
 mod session;

@@ -89,16 +89,8 @@ impl Reading {
     }
 
     pub fn tool_call(&mut self, tool: &str, input: &Value) {
-        let keys = [
-            "command",
-            "file_path",
-            "filePath",
-            "pattern",
-            "path",
-            "url",
-            "query",
-            "description",
-        ];
+        let keys =
+            ["command", "file_path", "filePath", "pattern", "path", "url", "query", "description"];
         let subject = keys.iter().find_map(|key| input[key].as_str());
         self.action = Some(format!("{tool} {}", subject.unwrap_or_default()));
         self.tool_calls += 1;
@@ -121,7 +113,5 @@ pub fn items(value: &Value) -> impl Iterator<Item = &Value> {
 
 /// The sum of the counts under these keys.
 pub fn count(value: &Value, keys: &[&str]) -> u64 {
-    keys.iter()
-        .filter_map(|key| value[key].as_u64())
-        .fold(0, u64::saturating_add)
+    keys.iter().filter_map(|key| value[key].as_u64()).fold(0, u64::saturating_add)
 }

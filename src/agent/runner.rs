@@ -70,10 +70,7 @@ impl Agent {
             slots: Semaphore::new(settings.parallel.get().min(Semaphore::MAX_PERMITS)),
             limit: RefCell::default(),
         };
-        let no_command = settings
-            .command
-            .as_ref()
-            .is_none_or(|script| script.trim().is_empty());
+        let no_command = settings.command.as_ref().is_none_or(|script| script.trim().is_empty());
         if settings.name == AgentName::Command && no_command {
             return Err(Problem::new(
                 "the agent is `command`, but agent.command is not set",
@@ -84,27 +81,16 @@ impl Agent {
             ("timeout", !settings.timeout.is_zero()),
             ("idle_timeout", !settings.idle_timeout.is_zero()),
             ("backoff", !settings.backoff.is_zero()),
-            (
-                "max_cost",
-                settings
-                    .max_cost
-                    .is_none_or(|usd| usd > 0.0 && usd.is_finite()),
-            ),
+            ("max_cost", settings.max_cost.is_none_or(|usd| usd > 0.0 && usd.is_finite())),
         ] {
             if !is_positive {
                 let cause = format!("agent.{key} must be more than zero");
-                return Err(Problem::new(
-                    cause,
-                    format!("Raise agent.{key}, or remove it."),
-                ));
+                return Err(Problem::new(cause, format!("Raise agent.{key}, or remove it.")));
             }
         }
         if settings.max_cost.is_some() && !agent.cli().is_some_and(|cli| cli.reports_cost) {
             return Err(Problem::new(
-                format!(
-                    "agent.max_cost cannot be kept: {} does not report its cost",
-                    agent.name()
-                ),
+                format!("agent.max_cost cannot be kept: {} does not report its cost", agent.name()),
                 "Remove agent.max_cost, and set a limit with the model's provider.",
             ));
         }
@@ -123,11 +109,7 @@ impl Agent {
         let mut tally = Tally::default();
         let outcome = self.see_through(&session, &mut tally, &mut notify).await;
         let usage = tally.usage();
-        let Reading {
-            message,
-            structured,
-            ..
-        } = tally.last;
+        let Reading { message, structured, .. } = tally.last;
         SessionResult {
             outcome: outcome.unwrap_or_else(SessionOutcome::Failed),
             answer: structured.or_else(|| answer::find(&message, session.schema.as_ref())),
@@ -185,11 +167,7 @@ impl Agent {
                     let wait =
                         self.next_wait(reset, format!("{name} has reached its usage limit"), tally);
                     let mut limit = self.limit.borrow_mut();
-                    *limit = limit
-                        .take()
-                        .into_iter()
-                        .chain([wait])
-                        .max_by_key(|wait| wait.until);
+                    *limit = limit.take().into_iter().chain([wait]).max_by_key(|wait| wait.until);
                 }
                 Trouble::Overload => {
                     let why = format!("{name}'s model is overloaded or out of reach");
@@ -246,16 +224,10 @@ impl Agent {
         let began = Instant::now();
         let (end, reading) = attempt.run(notify).await.map_err(|error| {
             let cause = format!("the {} session could not start: {error:#}", session.kind);
-            Problem::new(
-                cause,
-                "Run `thirdshift doctor`, then the same command again.",
-            )
+            Problem::new(cause, "Run `thirdshift doctor`, then the same command again.")
         })?;
         tally.worked += began.elapsed();
-        if self
-            .cli()
-            .is_some_and(|cli| cli.usage == UsageCovers::AllAttempts)
-        {
+        if self.cli().is_some_and(|cli| cli.usage == UsageCovers::AllAttempts) {
             tally.present = tally.present.max(reading.usage);
         } else {
             tally.present += reading.usage;
@@ -277,12 +249,7 @@ impl Agent {
         let (from, span) = match reset.filter(|&reset| reset > now) {
             // The provider's clock may be behind this one.
             Some(reset) => (reset, Duration::from_secs(1)),
-            None => (
-                now,
-                self.settings
-                    .backoff
-                    .saturating_mul(1 << tally.setbacks.min(DOUBLINGS)),
-            ),
+            None => (now, self.settings.backoff.saturating_mul(1 << tally.setbacks.min(DOUBLINGS))),
         };
         tally.setbacks += 1;
         let until = from.checked_add(span).unwrap_or(Timestamp::MAX);
@@ -300,10 +267,7 @@ impl Agent {
             |until: Timestamp| Duration::try_from(until.duration_since(Timestamp::now())).ok();
         let mut has_waited = false;
         loop {
-            let waits = overload
-                .clone()
-                .into_iter()
-                .chain(self.limit.borrow().clone());
+            let waits = overload.clone().into_iter().chain(self.limit.borrow().clone());
             let latest = waits.max_by_key(|wait| wait.until);
             let Some((span, Wait { until, why })) =
                 latest.and_then(|wait| Some((left(wait.until)?, wait)))

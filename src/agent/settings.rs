@@ -95,24 +95,13 @@ mod tests {
     fn a_command_selects_itself_unless_a_name_is_given() {
         assert_eq!(parse("").unwrap().name, AgentName::Claude);
         assert_eq!(parse("command = 'x'").unwrap().name, AgentName::Command);
-        assert_eq!(
-            parse("command = 'x'\nname = 'codex'").unwrap().name,
-            AgentName::Codex
-        );
+        assert_eq!(parse("command = 'x'\nname = 'codex'").unwrap().name, AgentName::Codex);
     }
 
     #[test]
     fn settings_survive_writing_and_unknown_keys_are_named() {
         let settings = parse("timeout = '90s'\nmax_cost = 5").unwrap();
-        assert_eq!(
-            parse(&toml::to_string(&settings).unwrap()).unwrap(),
-            settings
-        );
-        assert!(
-            parse("timeuot = '1s'")
-                .unwrap_err()
-                .to_string()
-                .contains("timeuot")
-        );
+        assert_eq!(parse(&toml::to_string(&settings).unwrap()).unwrap(), settings);
+        assert!(parse("timeuot = '1s'").unwrap_err().to_string().contains("timeuot"));
     }
 }

@@ -41,10 +41,7 @@ pub fn read(xml: &str) -> Result<Report, Error> {
         r"[\x00-\x08\x0B\x0C\x0E-\x1F\x{FEFF}\x{FFFE}\x{FFFF}]|&#0*[12]?[0-9];|&#3[01];|&#x0*1?[0-9a-fA-F];"
     );
     let xml = forbidden.replace_all(xml, " ");
-    let options = ParsingOptions {
-        allow_dtd: true,
-        ..ParsingOptions::default()
-    };
+    let options = ParsingOptions { allow_dtd: true, ..ParsingOptions::default() };
     let document = Document::parse_with_options(xml.trim_start(), options)?;
     let root = document.root_element();
     if !is_suite(&root) {
@@ -65,23 +62,16 @@ fn own_tests(suite: Node) -> Report {
     if is_from_go(suite) {
         // Go has no namesakes: gotestsum lists each attempt at a test as a case of its own.
         let passed = |case: &Node| !failed(case) && !case.children().any(|c| is(&c, "skipped"));
-        let passes: HashSet<_> = cases
-            .iter()
-            .filter(|(_, case)| passed(case))
-            .map(|(id, _)| id)
-            .collect();
-        let failures = cases
-            .iter()
-            .filter(|(id, case)| failed(case) && !passes.contains(id));
+        let passes: HashSet<_> =
+            cases.iter().filter(|(_, case)| passed(case)).map(|(id, _)| id).collect();
+        let failures = cases.iter().filter(|(id, case)| failed(case) && !passes.contains(id));
         report.failed = failures.map(|(id, _)| id.clone()).collect();
         report.total = cases.iter().map(|(id, _)| id).collect::<HashSet<_>>().len();
     } else {
         let mut namesakes = HashMap::new();
         for (id, case) in &cases {
             let place = namesakes.entry(id).and_modify(|n| *n += 1).or_insert(1);
-            report
-                .failed
-                .extend(failed(case).then(|| numbered(id, *place)));
+            report.failed.extend(failed(case).then(|| numbered(id, *place)));
         }
         report.total = cases.len();
     }
@@ -103,8 +93,7 @@ fn is_suite(node: &Node) -> bool {
 
 /// An attempt that a later one made good is a `flakyFailure` or `flakyError`, and does not count.
 fn failed(node: &Node) -> bool {
-    node.children()
-        .any(|child| is(&child, "failure") || is(&child, "error"))
+    node.children().any(|child| is(&child, "failure") || is(&child, "error"))
 }
 
 fn is_from_go(suite: Node) -> bool {
@@ -117,10 +106,7 @@ fn is_from_go(suite: Node) -> bool {
 
 /// The names of the suites, the file, the class and the test, each said once.
 fn id(node: Node) -> String {
-    let suites = node
-        .ancestors()
-        .skip(1)
-        .filter(|node| is(node, "testsuite"));
+    let suites = node.ancestors().skip(1).filter(|node| is(node, "testsuite"));
     let mut names: Vec<_> = suites.map(|suite| suite.attribute("name")).collect();
     names.reverse();
     names.extend(["file", "classname", "name"].map(|name| node.attribute(name)));
@@ -165,10 +151,7 @@ mod tests {
             ("app.CartTest", "throws", "<error/>"),
         ];
         let xml = suite("app.CartTest", &cases);
-        assert_eq!(
-            failures(&xml),
-            ["app.CartTest > fails", "app.CartTest > throws"]
-        );
+        assert_eq!(failures(&xml), ["app.CartTest > fails", "app.CartTest > throws"]);
         assert_eq!(read(&xml).unwrap().total, 5);
     }
 
@@ -208,10 +191,7 @@ mod tests {
 
     #[test]
     fn nested_suites_and_raw_output_are_read() {
-        let inner = suite(
-            "inner",
-            &[("", "t", "<failure>\x1b[31m\0&#27;&#x0;</failure>")],
-        );
+        let inner = suite("inner", &[("", "t", "<failure>\x1b[31m\0&#27;&#x0;</failure>")]);
         let xml = format!(
             "\u{FEFF}\r\n<?xml version=\"1.0\"?><testsuites><testsuite name=\"outer\">{inner}\
              </testsuite><testsuite name=\"broken\"><error/></testsuite></testsuites>"
@@ -222,10 +202,7 @@ mod tests {
     #[test]
     fn anything_else_is_an_error_and_not_a_clean_report() {
         assert!(matches!(read(""), Err(Error::Malformed(_))));
-        assert!(matches!(
-            read("<testsuite><testcase/>"),
-            Err(Error::Malformed(_))
-        ));
+        assert!(matches!(read("<testsuite><testcase/>"), Err(Error::Malformed(_))));
         assert!(matches!(read("<coverage/>"), Err(Error::NotJunit(_))));
     }
 }

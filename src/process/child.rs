@@ -46,15 +46,9 @@ impl Child {
             });
         }
         let mut process = command.spawn()?;
-        let (stdin, stdout, stderr) = (
-            process.stdin.take(),
-            process.stdout.take(),
-            process.stderr.take(),
-        );
-        let outputs = stdout
-            .iter()
-            .map(AsFd::as_fd)
-            .chain(stderr.iter().map(AsFd::as_fd));
+        let (stdin, stdout, stderr) =
+            (process.stdin.take(), process.stdout.take(), process.stderr.take());
+        let outputs = stdout.iter().map(AsFd::as_fd).chain(stderr.iter().map(AsFd::as_fd));
         let child = Self {
             process: Some(process),
             lifeline,

@@ -101,10 +101,7 @@ pub enum LaunchError {
 
 impl Command {
     pub fn new(program: impl AsRef<OsStr>) -> Self {
-        Self {
-            program: program.as_ref().into(),
-            ..Self::default()
-        }
+        Self { program: program.as_ref().into(), ..Self::default() }
     }
 
     pub fn shell(script: impl AsRef<OsStr>) -> Self {
@@ -256,14 +253,9 @@ impl Command {
         }
         if self.cwd.is_some() {
             // Some programs trust PWD over the kernel.
-            command
-                .current_dir(cwd)
-                .env("PWD", std::path::absolute(cwd)?);
+            command.current_dir(cwd).env("PWD", std::path::absolute(cwd)?);
         }
-        let stdin = self
-            .stdin
-            .as_ref()
-            .map_or(Stdio::null(), |_| Stdio::piped());
+        let stdin = self.stdin.as_ref().map_or(Stdio::null(), |_| Stdio::piped());
         command.args(&self.args).stdin(stdin);
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         Ok(command.into())
@@ -327,10 +319,7 @@ async fn elapse(limit: Option<Duration>) {
     }
 }
 
-struct Readers(
-    Reader<tokio::process::ChildStdout>,
-    Reader<tokio::process::ChildStderr>,
-);
+struct Readers(Reader<tokio::process::ChildStdout>, Reader<tokio::process::ChildStderr>);
 
 impl Readers {
     async fn next(&mut self) -> (Pipe, &[u8]) {

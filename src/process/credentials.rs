@@ -85,11 +85,7 @@ pub(super) fn withhold(
 ) {
     let tokens: Vec<String> = TOKENS.iter().flat_map(env::var).collect();
     // A short dummy, such as "x", would match nearly everything.
-    let is_copy = |value: &str| {
-        tokens
-            .iter()
-            .any(|token| token.len() > 7 && value.contains(token))
-    };
+    let is_copy = |value: &str| tokens.iter().any(|token| token.len() > 7 && value.contains(token));
     let holds_token = |value: &str| is_copy(value) || github_token().is_match(value);
     for (name, value) in inherited() {
         let numbered = name.starts_with("GIT_CONFIG_KEY_") || name.starts_with("GIT_CONFIG_VALUE_");
@@ -109,11 +105,7 @@ pub(super) fn withhold(
     });
     settings.push(("credential.helper".into(), String::new()));
     settings.extend(dead_ends(checkout));
-    settings.extend(
-        git_settings
-            .iter()
-            .map(|&(key, value)| (key.into(), value.into())),
-    );
+    settings.extend(git_settings.iter().map(|&(key, value)| (key.into(), value.into())));
     command.env("GIT_CONFIG_COUNT", settings.len().to_string());
     for (index, (key, value)) in settings.iter().enumerate() {
         command.env(format!("GIT_CONFIG_KEY_{index}"), key);
@@ -124,19 +116,14 @@ pub(super) fn withhold(
 fn inherited_git_settings() -> Vec<(String, String)> {
     let count = env::var("GIT_CONFIG_COUNT").map_or(0, |count| count.parse().unwrap_or(0));
     let part = |name, index: usize| env::var(format!("GIT_CONFIG_{name}_{index}")).ok();
-    (0..count)
-        .map_while(|index| part("KEY", index).zip(part("VALUE", index)))
-        .collect()
+    (0..count).map_while(|index| part("KEY", index).zip(part("VALUE", index))).collect()
 }
 
 /// git settings that turn away pushes to the network and to the checkout's own remotes.
 fn dead_ends(checkout: &Path) -> Vec<(String, String)> {
     let config = fs::read_to_string(common_dir(checkout).join("config"));
     let config = scrub(&config.unwrap_or_default());
-    let urls = NETWORK_PREFIXES
-        .iter()
-        .copied()
-        .chain(values(&config, "url"));
+    let urls = NETWORK_PREFIXES.iter().copied().chain(values(&config, "url"));
     let urls = urls.map(|url| (format!("{NOWHERE}.pushInsteadOf"), url.to_owned()));
     // git does not apply `pushInsteadOf` to an explicit push URL.
     let explicit =

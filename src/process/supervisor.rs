@@ -67,9 +67,8 @@ unsafe fn disown(lifeline: RawFd) {
     #[cfg(target_os = "linux")]
     let _ = rustix::thread::set_name(c"supervisor");
     let open = fs::read_dir("/dev/fd").into_iter().flatten().flatten();
-    let open: Vec<RawFd> = open
-        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-        .collect();
+    let open: Vec<RawFd> =
+        open.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
     // SAFETY: plain system calls on values that live through them.
     unsafe {
         let mut all = mem::zeroed();

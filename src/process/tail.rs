@@ -17,8 +17,7 @@ impl Tail {
 
     pub fn push(&mut self, chunk: &[u8]) {
         self.bytes.extend(chunk);
-        self.bytes
-            .drain(..self.bytes.len().saturating_sub(self.limit));
+        self.bytes.drain(..self.bytes.len().saturating_sub(self.limit));
     }
 
     pub fn into_bytes(self) -> Vec<u8> {

@@ -59,12 +59,7 @@ struct Row {
 impl Terminal {
     /// Must be called inside a `LocalSet`.
     pub fn new(verbosity: Verbosity, heartbeat: Duration) -> Terminal {
-        Self::writing_to(
-            Box::new(io::stderr()),
-            LiveView::open(),
-            verbosity,
-            heartbeat,
-        )
+        Self::writing_to(Box::new(io::stderr()), LiveView::open(), verbosity, heartbeat)
     }
 
     fn writing_to(
@@ -106,10 +101,7 @@ impl Terminal {
             since: Instant::now(),
         };
         rows.insert(id, row);
-        Tracker {
-            screen: self.0.clone(),
-            id,
-        }
+        Tracker { screen: self.0.clone(), id }
     }
 }
 
@@ -240,13 +232,7 @@ fn view(rows: &BTreeMap<usize, Row>, height: usize, width: usize, dim: &Style) -
     let label_width = widest(|row| &row.label).min(width / 4);
     let step_width = widest(|row| &row.step).min(width / 2);
     let column = |text: &str, width| {
-        pad_str(
-            &truncate_str(text, width, "…"),
-            width,
-            Alignment::Left,
-            None,
-        )
-        .into_owned()
+        pad_str(&truncate_str(text, width, "…"), width, Alignment::Left, None).into_owned()
     };
     let mut lines: Vec<_> = shown()
         .map(|row| {
@@ -269,12 +255,7 @@ fn view(rows: &BTreeMap<usize, Row>, height: usize, width: usize, dim: &Style) -
 /// What the Runs are at, on one line.
 fn summary(rows: &BTreeMap<usize, Row>) -> String {
     let describe = |row: &Row| {
-        let at = format!(
-            "{} {} ({})",
-            row.label,
-            row.step,
-            duration(row.since.elapsed())
-        );
+        let at = format!("{} {} ({})", row.label, row.step, duration(row.since.elapsed()));
         match row.detail.as_str() {
             "" => at,
             detail => format!("{at}: {}", clip(detail, HEARTBEAT_DETAIL_BYTES)),
@@ -333,10 +314,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn quiet_only_announces_and_verbose_keeps_each_new_detail() {
-        assert_eq!(
-            printed(Verbosity::Quiet, story).await,
-            "Merged\nNext: nothing\n"
-        );
+        assert_eq!(printed(Verbosity::Quiet, story).await, "Merged\nNext: nothing\n");
         let verbose = printed(Verbosity::Verbose, story).await;
         assert_eq!(verbose.matches("T #1 1 running\n").count(), 1);
     }
@@ -346,13 +324,7 @@ mod tests {
         let (_, pipe) = io::pipe().unwrap();
         let started = Instant::now();
         let run = async {
-            story(Terminal::writing_to(
-                Box::new(pipe),
-                None,
-                Verbosity::Normal,
-                HEARTBEAT,
-            ))
-            .await;
+            story(Terminal::writing_to(Box::new(pipe), None, Verbosity::Normal, HEARTBEAT)).await;
         };
         LocalSet::new().run_until(run).await;
         assert_eq!(started.elapsed().as_secs(), 120);

@@ -63,10 +63,7 @@ mod tests {
             assert_eq!(without_skip_ci(&message), format!("Tidy ({form})"));
         }
         assert_eq!(without_skip_ci("***NO_CI*** a"), "(NO_CI) a");
-        assert_eq!(
-            without_skip_ci("a\n\n\nSkip-Checks:true\r\n"),
-            "a\n\n\n(Skip-Checks)\r\n"
-        );
+        assert_eq!(without_skip_ci("a\n\n\nSkip-Checks:true\r\n"), "a\n\n\n(Skip-Checks)\r\n");
     }
 
     #[test]
@@ -96,9 +93,6 @@ mod tests {
     fn an_ordinary_message_is_borrowed() {
         let message = "Fix the [ci] prefix #3, skip ci caches, see fixtures/app#1 and a[skip]";
         assert!(matches!(without_skip_ci(message), Cow::Borrowed(_)));
-        assert!(matches!(
-            without_closing_keywords(message),
-            Cow::Borrowed(_)
-        ));
+        assert!(matches!(without_closing_keywords(message), Cow::Borrowed(_)));
     }
 }

@@ -15,11 +15,9 @@ const BREAK: char = '\u{200B}';
 /// is posted after it.
 pub fn for_github(text: &str, max_bytes: usize) -> String {
     let text = defused(&without_html(printable(text)));
-    fit(
-        text.trim_start_matches('\n').trim_end(),
-        max_bytes,
-        |text| closed(without_mentions(&without_html(text.to_owned()))),
-    )
+    fit(text.trim_start_matches('\n').trim_end(), max_bytes, |text| {
+        closed(without_mentions(&without_html(text.to_owned())))
+    })
 }
 
 /// The same on one line, for a table cell or a list item. It is Markdown, so it does not belong
@@ -30,9 +28,7 @@ pub fn cell(text: &str, max_bytes: usize) -> String {
     fit(&one_line(&defused(&text)), max_bytes, |line| {
         let line = without_mentions(&inline(line));
         // An odd number of backslashes escapes a pipe, even in a code span.
-        regex!(r"(\\*)\|")
-            .replace_all(&line, r"$1$1\|")
-            .into_owned()
+        regex!(r"(\\*)\|").replace_all(&line, r"$1$1\|").into_owned()
     })
 }
 
@@ -119,12 +115,8 @@ fn without_mentions(text: &str) -> String {
 /// Ends the code fence and the folds that the text leaves open.
 fn closed(mut text: String) -> String {
     let followed = format!("{text}\n\nnext");
-    let is_fence = |event: &Event| {
-        matches!(
-            event,
-            Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_)))
-        )
-    };
+    let is_fence =
+        |event: &Event| matches!(event, Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))));
     if let Some(block) = ranges(&followed, is_fence).pop()
         && block.end == followed.len()
         && let Some(fence) = regex!("`{3,}|~{3,}").find(&followed[block])
@@ -135,11 +127,7 @@ fn closed(mut text: String) -> String {
         .into_iter()
         .flat_map(|html| regex!("(?i-u)</?details").find_iter(&text[html]))
         .fold(0_usize, |open, tag| {
-            if tag.as_str().starts_with("</") {
-                open.saturating_sub(1)
-            } else {
-                open + 1
-            }
+            if tag.as_str().starts_with("</") { open.saturating_sub(1) } else { open + 1 }
         });
     text + &"\n\n</details>".repeat(open_folds)
 }
@@ -155,9 +143,7 @@ fn inline(line: &str) -> String {
             r"\" => r"\\".to_owned(),
             pair => pair.to_owned(),
         };
-        regex!(r"\\.|\\$|[<`]")
-            .replace_all(prose, escape)
-            .into_owned()
+        regex!(r"\\.|\\$|[<`]").replace_all(prose, escape).into_owned()
     });
     let mut line = escaped[WORD.len()..].to_owned();
     if parse_markdown(&line).next() != Some(Event::Start(Tag::Paragraph))
@@ -191,18 +177,9 @@ mod tests {
     #[test]
     fn orders_to_github_are_defused() {
         for (text, safe) in [
-            (
-                "@ann, _@org/team_ \\@bo &#64;cy",
-                "@·ann, _@·org/team_ \\@·bo &#64;·cy",
-            ),
-            (
-                "fi<!-- -->xes #1 `closes #2`",
-                "fixes issue #1 `closes issue #2`",
-            ),
-            (
-                "a\n\n<!-- notes -->\nb `<!-- c -->`",
-                "a\n\n\nb `<!·-- c -->`",
-            ),
+            ("@ann, _@org/team_ \\@bo &#64;cy", "@·ann, _@·org/team_ \\@·bo &#64;·cy"),
+            ("fi<!-- -->xes #1 `closes #2`", "fixes issue #1 `closes issue #2`"),
+            ("a\n\n<!-- notes -->\nb `<!-- c -->`", "a\n\n\nb `<!·-- c -->`"),
             ("<pre>\nVec<T>", "&lt;pre>\nVec&lt;T>"),
             ("\x1b[1mbold\x07\r\n~~~~\nopen", "bold\n~~~~\nopen\n~~~~"),
             ("<details>\n\nopen", "<details>\n\nopen\n\n</details>"),

@@ -19,10 +19,7 @@ const LONGEST_NAME: usize = 24;
 
 /// An issue or a comment as a person sees it on GitHub, still as Markdown.
 pub fn visible(markdown: &str) -> String {
-    let source = markdown
-        .trim_start_matches('\u{FEFF}')
-        .replace("\r\n", "\n")
-        .replace('\r', "\n");
+    let source = markdown.trim_start_matches('\u{FEFF}').replace("\r\n", "\n").replace('\r', "\n");
     let events: Vec<_> = parse_markdown(&source).into_offset_iter().collect();
     let mut edits = in_elements(&source, &events);
     edits.extend(in_definitions(&source, &events));
@@ -69,12 +66,7 @@ fn in_elements(source: &str, events: &Events) -> Vec<Edit> {
             Event::Start(Tag::Image { dest_url, .. }) => {
                 edits.push((range.clone(), format!("![]({})", address(dest_url))));
             }
-            Event::Start(Tag::Link {
-                link_type,
-                dest_url,
-                title,
-                ..
-            }) => {
+            Event::Start(Tag::Link { link_type, dest_url, title, .. }) => {
                 let has_more = !title.is_empty() || dest_url.contains(' ');
                 titled_link = (*link_type == LinkType::Inline && has_more).then_some(dest_url);
                 if matches!(events[at + 1].0, Event::End(TagEnd::Link)) {
@@ -96,19 +88,14 @@ fn in_elements(source: &str, events: &Events) -> Vec<Edit> {
             Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))) => {
                 let line = text.lines().next().unwrap_or_default();
                 let info = line.trim_start_matches(['`', '~', ' ']);
-                let language = info
-                    .split_whitespace()
-                    .next()
-                    .filter(|word| word.len() <= LONGEST_NAME);
+                let language =
+                    info.split_whitespace().next().filter(|word| word.len() <= LONGEST_NAME);
                 let end = range.start + line.len();
                 edits.push((end - info.len()..end, language.unwrap_or_default().into()));
             }
             // Cells beyond the header's are dropped.
             Event::End(TagEnd::TableRow) => {
-                let beyond = source
-                    .get(previous_end..range.end)
-                    .unwrap_or_default()
-                    .trim_end();
+                let beyond = source.get(previous_end..range.end).unwrap_or_default().trim_end();
                 if !beyond.trim_matches(['|', ' ']).is_empty() {
                     edits.push((previous_end..previous_end + beyond.len(), "|".into()));
                 }
@@ -155,10 +142,7 @@ fn in_html(source: &str, range: &Range<usize>) -> Vec<Edit> {
         };
         (range.start + whole.start()..end, kept)
     };
-    markup
-        .captures_iter(&source[range.clone()])
-        .map(edit)
-        .collect()
+    markup.captures_iter(&source[range.clone()]).map(edit).collect()
 }
 
 /// Link definitions make no event, so they are what lies between the content. Those in use stay,

@@ -21,10 +21,8 @@ pub fn for_terminal(text: &str) -> String {
 /// Without escape sequences and invisible characters.
 pub(super) fn printable(text: &str) -> String {
     // Line by line, so that a sequence that never ends cannot swallow the rest.
-    let lines: Vec<_> = text
-        .split('\n')
-        .map(|line| anstream::adapter::strip_str(line).to_string())
-        .collect();
+    let lines: Vec<_> =
+        text.split('\n').map(|line| anstream::adapter::strip_str(line).to_string()).collect();
     without_invisible(&lines.join("\n"))
 }
 

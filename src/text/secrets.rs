@@ -49,9 +49,7 @@ pub fn redact(text: &str) -> String {
     );
     let text = private_key().replace_all(text, "[redacted]");
     let text = token().replace_all(&text, "[redacted]");
-    introduced
-        .replace_all(&text, "${url}${header}${name}[redacted]${at}")
-        .into_owned()
+    introduced.replace_all(&text, "${url}${header}${name}[redacted]${at}").into_owned()
 }
 
 /// Why a new file looks like a secret, worded to follow "left out: ".
@@ -140,10 +138,8 @@ mod tests {
     fn tokens() -> Vec<String> {
         let prefixes = "ghp_ ghs_ github_pat_ glpat- sk-ant-api03- sk-proj- sk- ya29. xoxb-1 npm_ \
                         pypi-Ag sk_live_ hf_";
-        let mut tokens: Vec<_> = prefixes
-            .split(' ')
-            .map(|prefix| format!("{prefix}{}", noise(40)))
-            .collect();
+        let mut tokens: Vec<_> =
+            prefixes.split(' ').map(|prefix| format!("{prefix}{}", noise(40))).collect();
         tokens.push(format!("AIza{}", noise(35)));
         tokens.push(format!("AKIA{}", noise(16).to_uppercase()));
         tokens
@@ -196,14 +192,7 @@ mod tests {
 
     #[test]
     fn secret_files_are_known_by_name_or_content() {
-        for path in [
-            ".env",
-            "api/.ENV.local",
-            "prod.env",
-            "id_rsa",
-            "a.p12",
-            "x/.netrc",
-        ] {
+        for path in [".env", "api/.ENV.local", "prod.env", "id_rsa", "a.p12", "x/.netrc"] {
             assert!(reason(path, "").is_some(), "{path}");
         }
         let in_json = format!("{{\"key\": {:?}}}", key(&noise(64)));

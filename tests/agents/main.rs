@@ -25,11 +25,7 @@ struct Desk {
 
 impl Desk {
     fn new(world: &world::World, cwd: &Path) -> Self {
-        Self {
-            cwd: cwd.into(),
-            transcript: world.state.join("transcript"),
-            stop: Stop::default(),
-        }
+        Self { cwd: cwd.into(), transcript: world.state.join("transcript"), stop: Stop::default() }
     }
 
     fn session(&self, kind: SessionKind) -> Session<'_> {

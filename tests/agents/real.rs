@@ -36,10 +36,7 @@ async fn three_sessions(cli: &str, settings_file: &str, confinement: Confinement
         ]);
         let server = ModelServer::start(&without_stated_reset(cli, steps));
         test.envs(server.configure(cli, &world.home));
-        test.env(
-            "PATH",
-            format!("{}:{}", programs().display(), env::var("PATH").unwrap()),
-        );
+        test.env("PATH", format!("{}:{}", programs().display(), env::var("PATH").unwrap()));
         Remembered(server)
     }) else {
         return;
@@ -48,9 +45,8 @@ async fn three_sessions(cli: &str, settings_file: &str, confinement: Confinement
     let sandbox = (confinement == Confinement::Sandbox).then(|| world.sandbox(&checkout));
     let desk = Desk::new(&world, &checkout.worktree);
     let transcript = || fs::read_to_string(&desk.transcript).unwrap();
-    let agent = agent(&format!(
-        "name = '{cli}'\nbackoff = '100ms'\ntimeout = '3m'\nlimit_wait = '2m'"
-    ));
+    let agent =
+        agent(&format!("name = '{cli}'\nbackoff = '100ms'\ntimeout = '3m'\nlimit_wait = '2m'"));
     agent.check().await.unwrap();
     let session = |kind| {
         let mut session = desk.session(kind);

@@ -28,10 +28,7 @@ impl ModelServer {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("script.json"), steps.to_string()).unwrap();
         let mut process = Command::new("python3")
-            .arg(concat!(
-                env!("CARGO_MANIFEST_DIR"),
-                "/tests/agents/model_server.py"
-            ))
+            .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/agents/model_server.py"))
             .args(["script.json", "--log", "requests.jsonl"])
             .current_dir(&folder)
             .stdout(Stdio::piped())
@@ -39,19 +36,13 @@ impl ModelServer {
             .unwrap();
         let mut lines = BufReader::new(process.stdout.take().unwrap()).lines();
         let url = lines.next().unwrap().unwrap();
-        Self {
-            process,
-            url,
-            folder,
-        }
+        Self { process, url, folder }
     }
 
     /// The body of each request that took a step, as JSON text.
     pub fn turns(&self) -> Vec<String> {
         let log = fs::read_to_string(self.folder.path().join("requests.jsonl")).unwrap();
-        let requests = log
-            .lines()
-            .map(|line| serde_json::from_str::<Value>(line).unwrap());
+        let requests = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
         let turns = requests.filter(|request| !request["step"].is_null());
         turns.map(|request| request["body"].to_string()).collect()
     }
@@ -104,10 +95,7 @@ impl ModelServer {
         };
         // Whatever else a CLI would fetch ends at the model server, which refuses it.
         let fence = [("HTTPS_PROXY", url), ("NO_PROXY", "127.0.0.1,localhost")];
-        own.into_iter()
-            .chain(fence)
-            .map(|(name, value)| (name.into(), value.into()))
-            .collect()
+        own.into_iter().chain(fence).map(|(name, value)| (name.into(), value.into())).collect()
     }
 }
 

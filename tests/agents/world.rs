@@ -71,10 +71,7 @@ impl World {
 
     /// Puts a script on PATH.
     pub fn program(&self, name: &str, script: &str) {
-        executable(
-            &self.root.join("bin").join(name),
-            &format!("#!/bin/sh\n{script}"),
-        );
+        executable(&self.root.join("bin").join(name), &format!("#!/bin/sh\n{script}"));
     }
 
     /// A clone with one commit and a bare `origin`, and a worktree on `thirdshift/issue-1`.
@@ -91,10 +88,7 @@ impl World {
     pub fn worktree(&self, name: &str, branch: Option<&str>) -> Checkout {
         let worktree = self.state.join("worktrees").join(name);
         let head = branch.map_or("--detach".into(), |branch| format!("-b {branch}"));
-        sh(
-            &self.clone,
-            &format!("git worktree add -q {head} {}", worktree.display()),
-        );
+        sh(&self.clone, &format!("git worktree add -q {head} {}", worktree.display()));
         Checkout {
             worktree,
             git_dir: self.clone.join(".git/worktrees").join(name),
@@ -111,11 +105,7 @@ impl World {
 /// Runs a script that must succeed, and returns what it printed.
 pub fn sh(cwd: &Path, script: &str) -> String {
     let mut command = process::Command::new("sh");
-    let output = command
-        .args(["-ec", script])
-        .current_dir(cwd)
-        .output()
-        .unwrap();
+    let output = command.args(["-ec", script]).current_dir(cwd).output().unwrap();
     let stderr = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success(), "{script}\n{stderr}");
     String::from_utf8_lossy(&output.stdout).trim().to_owned()

@@ -69,12 +69,7 @@ fn launch(command: Command, launch: &Launch) -> io::Result<Command> {
         // `dontAsk` lets Bash do no more than read. The branch's own hooks and servers stay off.
         Some(schema) => command
             .args(["--json-schema", &schema.to_string()])
-            .args([
-                "--permission-mode",
-                "dontAsk",
-                "--tools",
-                "Read,Grep,Glob,Bash",
-            ])
+            .args(["--permission-mode", "dontAsk", "--tools", "Read,Grep,Glob,Bash"])
             .args(["--allowedTools", "Read,Grep,Glob"])
             .args(["--setting-sources", "user", "--strict-mcp-config"]),
         // It refuses `bypassPermissions` to root, except in a sandbox.
@@ -93,9 +88,7 @@ fn read_event(event: &Value, reading: &mut Reading) {
         "result" => read_result(event, reading),
         "rate_limit_event" => {
             let limit = &event["rate_limit_info"];
-            let reset = limit["resetsAt"]
-                .as_i64()
-                .filter(|_| limit["status"] == "rejected");
+            let reset = limit["resetsAt"].as_i64().filter(|_| limit["status"] == "rejected");
             reading.reset = reset.and_then(|second| Timestamp::from_second(second).ok());
         }
         // It would go on trying for three minutes. One try is left to it, to refresh a token.
@@ -123,11 +116,7 @@ fn read_reply(reply: &Value, reading: &mut Reading) {
 }
 
 fn tokens(usage: &Value) -> Usage {
-    let input = [
-        "input_tokens",
-        "cache_creation_input_tokens",
-        "cache_read_input_tokens",
-    ];
+    let input = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
     Usage {
         input_tokens: count(usage, &input),
         output_tokens: count(usage, &["output_tokens"]),
@@ -138,19 +127,11 @@ fn tokens(usage: &Value) -> Usage {
 fn read_result(result: &Value, reading: &mut Reading) {
     // Unlike `usage`, this takes in subagents and earlier attempts, as the cost does.
     let mut by_model = Usage::default();
-    for model in result["modelUsage"]
-        .as_object()
-        .into_iter()
-        .flat_map(|models| models.values())
-    {
+    for model in result["modelUsage"].as_object().into_iter().flat_map(|models| models.values()) {
         by_model += Usage {
             input_tokens: count(
                 model,
-                &[
-                    "inputTokens",
-                    "cacheCreationInputTokens",
-                    "cacheReadInputTokens",
-                ],
+                &["inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens"],
             ),
             output_tokens: count(model, &["outputTokens"]),
             cost_usd: None,
@@ -163,18 +144,13 @@ fn read_result(result: &Value, reading: &mut Reading) {
 
     if result["is_error"] != true {
         reading.message = string(&result["result"]).to_owned();
-        reading.structured = result
-            .get("structured_output")
-            .filter(|answer| !answer.is_null())
-            .cloned();
+        reading.structured =
+            result.get("structured_output").filter(|answer| !answer.is_null()).cloned();
         reading.progress = Progress::Finished;
         return;
     }
     let words = string(items(&result["errors"]).next().unwrap_or(&result["result"]));
-    let trouble = match result["api_error_status"]
-        .as_u64()
-        .and_then(Trouble::from_status)
-    {
+    let trouble = match result["api_error_status"].as_u64().and_then(Trouble::from_status) {
         Some(Trouble::Limit(_)) => Trouble::Limit(reading.reset),
         Some(trouble) => trouble,
         None if result["subtype"] == "error_max_budget_usd" => Trouble::Budget,

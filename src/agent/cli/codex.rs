@@ -53,33 +53,21 @@ fn launch(command: Command, launch: &Launch) -> io::Result<Command> {
         Some(_) if !launch.sandboxed => "read-only",
         _ => "danger-full-access",
     };
-    let schema = launch
-        .schema
-        .map(|schema| launch.file("schema.json", &strict(schema.clone()).to_string()));
+    let schema =
+        launch.schema.map(|schema| launch.file("schema.json", &strict(schema.clone()).to_string()));
     let schema = schema.transpose()?;
     Ok(command
-        .args([
-            "exec",
-            "--json",
-            "-c",
-            "approval_policy=never",
-            "-s",
-            own_sandbox,
-        ])
+        .args(["exec", "--json", "-c", "approval_policy=never", "-s", own_sandbox])
         .args(option("model", launch.model))
-        .args(option(
-            "output-schema",
-            schema.as_ref().map(|path| path.display()),
-        ))
+        .args(option("output-schema", schema.as_ref().map(|path| path.display())))
         .args(launch.resume.into_iter().flat_map(|id| ["resume", id]))
         .arg("-"))
 }
 
 /// The API takes only schemas whose objects are closed and require every property.
 fn strict(mut schema: Value) -> Value {
-    if let Some(properties) = schema["properties"]
-        .as_object()
-        .filter(|_| schema["type"] != Value::Null)
+    if let Some(properties) =
+        schema["properties"].as_object().filter(|_| schema["type"] != Value::Null)
     {
         schema["required"] = properties.keys().cloned().collect();
         schema["additionalProperties"] = false.into();
@@ -145,14 +133,8 @@ mod tests {
     fn the_reset_is_read_in_local_time() {
         let now = "2027-01-02T08:00+02:00[+02:00]".parse().unwrap();
         let read = |words| reset(words, &now).map(|at| at.to_string());
-        assert_eq!(
-            read("or try again at 9:55 AM.").unwrap(),
-            "2027-01-02T07:56:00Z"
-        );
-        assert_eq!(
-            read("Try again at Jan 3rd, 2027 12:05 PM.").unwrap(),
-            "2027-01-03T10:06:00Z"
-        );
+        assert_eq!(read("or try again at 9:55 AM.").unwrap(), "2027-01-02T07:56:00Z");
+        assert_eq!(read("Try again at Jan 3rd, 2027 12:05 PM.").unwrap(), "2027-01-03T10:06:00Z");
         assert_eq!(read("Try again later."), None);
     }
 

@@ -13,11 +13,8 @@ pub static CLI: Cli = Cli {
     npm_package: "@google/gemini-cli",
     sign_in: "Run `gemini` and sign in, or set GEMINI_API_KEY",
     has_sign_in: || {
-        any_is_set(&[
-            "GEMINI_API_KEY",
-            "GOOGLE_GENAI_USE_VERTEXAI",
-            "GOOGLE_GENAI_USE_GCA",
-        ]) || file_mentions("$GEMINI_CLI_HOME/.gemini/settings.json", "selectedType")
+        any_is_set(&["GEMINI_API_KEY", "GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_GCA"])
+            || file_mentions("$GEMINI_CLI_HOME/.gemini/settings.json", "selectedType")
             || file_mentions("$GEMINI_CLI_HOME/.gemini/.env", "API_KEY")
     },
     sign_in_status: None,
@@ -63,9 +60,7 @@ fn launch(command: Command, launch: &Launch) -> io::Result<Command> {
         .args(option("model", launch.model))
         .args(option("resume", launch.resume));
     Ok(match launch.schema {
-        Some(_) => command
-            .arg("--policy")
-            .arg(launch.file("read-only.toml", READ_ONLY_POLICY)?),
+        Some(_) => command.arg("--policy").arg(launch.file("read-only.toml", READ_ONLY_POLICY)?),
         None => command.args(["--approval-mode", "yolo"]),
     })
 }
@@ -83,9 +78,8 @@ fn read_event(event: &Value, reading: &mut Reading) {
         "tool_result" => {
             let refused = ["tool_not_registered", "policy_violation"]
                 .contains(&string(&event["error"]["type"]));
-            let is_edit = EDITING_TOOLS
-                .iter()
-                .any(|tool| string(&event["tool_id"]).starts_with(tool));
+            let is_edit =
+                EDITING_TOOLS.iter().any(|tool| string(&event["tool_id"]).starts_with(tool));
             reading.refused_edits += usize::from(refused && is_edit);
         }
         "result" => {

@@ -41,15 +41,7 @@ pub static CLI: Cli = Cli {
 
 fn launch(command: Command, launch: &Launch) -> io::Result<Command> {
     let command = command
-        .args([
-            "run",
-            "--format",
-            "json",
-            "--auto",
-            "--print-logs",
-            "--log-level",
-            "ERROR",
-        ])
+        .args(["run", "--format", "json", "--auto", "--print-logs", "--log-level", "ERROR"])
         // Without a title it asks a model for one.
         .args(["--title", "thirdshift"])
         .args(option("model", launch.model))
@@ -94,10 +86,7 @@ fn read_event(event: &Value, reading: &mut Reading) {
             let error = &event["error"]["data"];
             let words = string(&error["message"]);
             let by_status = error["statusCode"].as_u64().and_then(Trouble::from_status);
-            reading.trouble(
-                by_status.unwrap_or_else(|| Trouble::from_error(words)),
-                words,
-            );
+            reading.trouble(by_status.unwrap_or_else(|| Trouble::from_error(words)), words);
         }
         _ => {}
     }
@@ -107,24 +96,13 @@ fn read_event(event: &Value, reading: &mut Reading) {
 fn read_log(line: &str, reading: &mut Reading) {
     let failed =
         regex!(r#""stream error".* session\.id=([^ ]+) small=false.* error\.error="?([^"]*)"#);
-    let Some(found) = failed
-        .captures(line)
-        .filter(|_| reading.progress == Progress::Working)
+    let Some(found) = failed.captures(line).filter(|_| reading.progress == Progress::Working)
     else {
         return;
     };
-    reading
-        .session_id
-        .get_or_insert_with(|| found[1].to_owned());
+    reading.session_id.get_or_insert_with(|| found[1].to_owned());
     // Other errors it retries soon, or reports as an event. If it falls silent instead, this stands.
     let trouble = Trouble::from_error(&found[2]);
     reading.hopeless = matches!(trouble, Trouble::Limit(_));
-    reading.trouble(
-        if reading.hopeless {
-            trouble
-        } else {
-            Trouble::Overload
-        },
-        &found[2],
-    );
+    reading.trouble(if reading.hopeless { trouble } else { Trouble::Overload }, &found[2]);
 }

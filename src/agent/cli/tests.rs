@@ -31,25 +31,11 @@ fn success_gives_the_message_the_usage_and_the_session() {
         ("gemini-success", None),
     ] {
         let reading = read(stream, 0);
-        let Usage {
-            input_tokens,
-            output_tokens,
-            cost_usd,
-        } = reading.usage;
+        let Usage { input_tokens, output_tokens, cost_usd } = reading.usage;
         let cost_seen = cost_usd.map(|usd| (usd * 1e4).round() as u32);
-        assert_eq!(
-            (input_tokens, output_tokens, cost_seen),
-            (300, 60, cost),
-            "{stream}"
-        );
-        assert_eq!(
-            (&reading.progress, &*reading.message),
-            (&Progress::Finished, "Done.")
-        );
-        assert!(
-            reading.action.as_ref().unwrap().contains("git add -A"),
-            "{stream}"
-        );
+        assert_eq!((input_tokens, output_tokens, cost_seen), (300, 60, cost), "{stream}");
+        assert_eq!((&reading.progress, &*reading.message), (&Progress::Finished, "Done."));
+        assert!(reading.action.as_ref().unwrap().contains("git add -A"), "{stream}");
         assert!(reading.session_id.is_some() && !reading.all_edits_refused());
     }
 }
@@ -107,14 +93,8 @@ fn refused_writes_show_although_the_exit_is_0() {
 
 #[test]
 fn the_last_result_counts() {
-    assert_eq!(
-        read("claude-background-two-results", 0).message,
-        "Second answer."
-    );
-    assert_eq!(
-        read("claude-resume-after-sigterm", 0).usage.input_tokens,
-        400
-    );
+    assert_eq!(read("claude-background-two-results", 0).message, "Second answer.");
+    assert_eq!(read("claude-resume-after-sigterm", 0).usage.input_tokens, 400);
 }
 
 #[test]
@@ -124,10 +104,7 @@ fn a_session_that_was_cut_short_still_has_its_tokens() {
 
 #[test]
 fn structured_output_is_taken_only_where_given() {
-    assert_eq!(
-        read("claude-schema", 0).structured,
-        Some(json!({"verdict": "pass"}))
-    );
+    assert_eq!(read("claude-schema", 0).structured, Some(json!({"verdict": "pass"})));
     assert_eq!(read("claude-schema-missing", 0).structured, None);
     assert_eq!(read("codex-schema", 0).message, r#"{"verdict": "pass"}"#);
 }

@@ -110,11 +110,7 @@ fn clip(text: &[u8], limit: usize) -> Vec<u8> {
         return text.into();
     }
     let is_continuation = |at: usize| text[at] & 0xc0 == 0x80;
-    let boundary = |at: usize| {
-        (at - 3..=at)
-            .rfind(|&at| !is_continuation(at))
-            .unwrap_or(at)
-    };
+    let boundary = |at: usize| (at - 3..=at).rfind(|&at| !is_continuation(at)).unwrap_or(at);
     let (head, tail) = (boundary(limit * 2 / 3), boundary(text.len() - limit / 3));
     [&text[..head], CUT.as_bytes(), &text[tail..]].concat()
 }

@@ -37,18 +37,11 @@ pub fn quotes(lines: &[Line]) -> impl Iterator<Item = Quote> {
     ranked.sort_by(best_first);
     (ranked.into_iter())
         .take_while(|(worth, _)| *worth >= LEAST_WORTH)
-        .map(|(_, line)| Quote {
-            place: line.place,
-            text: quoted(line),
-        })
+        .map(|(_, line)| Quote { place: line.place, text: quoted(line) })
 }
 
 fn quoted(line: &Line) -> Vec<u8> {
-    if strength(line.signal) > 0.0 {
-        line.text.clone()
-    } else {
-        clip(&line.text, CONTEXT_LENGTH)
-    }
+    if strength(line.signal) > 0.0 { line.text.clone() } else { clip(&line.text, CONTEXT_LENGTH) }
 }
 
 fn strength(signal: Signal) -> f64 {
@@ -63,10 +56,7 @@ fn strength(signal: Signal) -> f64 {
 }
 
 fn worths(step: &Step) -> Vec<f64> {
-    let mut worths = Worths {
-        lines: step.lines,
-        values: vec![0.0; step.lines.len()],
-    };
+    let mut worths = Worths { lines: step.lines, values: vec![0.0; step.lines.len()] };
     for (at, worth) in signals(step.lines) {
         worths.raise(at, worth);
         // The vaguer a signal, the less it says about its neighbours.
@@ -108,9 +98,7 @@ fn signals(lines: &[Line]) -> Vec<(usize, f64)> {
         let next = failures.partition_point(|&failure| failure + AFTER < at);
         lines[at].signal == Signal::Error
             && !failures.is_empty()
-            && failures
-                .get(next)
-                .is_none_or(|&failure| failure > at + BEFORE)
+            && failures.get(next).is_none_or(|&failure| failure > at + BEFORE)
     };
     let mut signals = Vec::new();
     for (signal, indices) in kinds {
@@ -128,10 +116,7 @@ fn signals(lines: &[Line]) -> Vec<(usize, f64)> {
 fn prominence<'a>(lines: impl Iterator<Item = &'a Line>) -> Vec<f64> {
     let mut shapes: HashMap<u64, f64> = HashMap::new();
     let worths = lines.map(|line| {
-        let repeats = *shapes
-            .entry(line.shape)
-            .and_modify(|n| *n += 1.0)
-            .or_default();
+        let repeats = *shapes.entry(line.shape).and_modify(|n| *n += 1.0).or_default();
         (1.0 + (shapes.len() - 1) as f64 / 4.0 + repeats).powf(-0.45)
     });
     worths.collect()
@@ -142,10 +127,8 @@ fn prominence<'a>(lines: impl Iterator<Item = &'a Line>) -> Vec<f64> {
 fn heading(lines: &[Line], at: usize) -> Option<usize> {
     let indent = |at: usize| {
         let text = &lines[at].text;
-        let text = (text
-            .strip_prefix(b"##[error]")
-            .or(text.strip_prefix(b"##[warning]")))
-        .unwrap_or(text);
+        let text =
+            (text.strip_prefix(b"##[error]").or(text.strip_prefix(b"##[warning]"))).unwrap_or(text);
         text.len() - text.trim_ascii_start().len()
     };
     (at.saturating_sub(AFTER)..at)

@@ -88,10 +88,7 @@ pub struct Sieve {
 
 impl Sieve {
     pub fn new() -> Sieve {
-        Sieve {
-            seen: vec![Seen::default(); 1 << SHAPE_BITS],
-            ..Sieve::default()
-        }
+        Sieve { seen: vec![Seen::default(); 1 << SHAPE_BITS], ..Sieve::default() }
     }
 
     pub fn push(&mut self, number: u64, text: &[u8]) {
@@ -109,18 +106,11 @@ impl Sieve {
             line.text.extend_from_slice(text);
         }
         let previous = self.recent.back().map_or(0, |line| line.place.number);
-        line.place = Place {
-            number,
-            blanks_before: number - previous - 1,
-        };
+        line.place = Place { number, blanks_before: number - previous - 1 };
         line.step = self.step;
         line.shape = signal::shape(&line.text);
         let seen = self.see(&line);
-        line.signal = if self.in_echo {
-            Signal::Echo
-        } else {
-            seen.signal
-        };
+        line.signal = if self.in_echo { Signal::Echo } else { seen.signal };
         self.count += 1;
         line.claim = [Claim::Step, Claim::Failure, Claim::Error, Claim::Hint]
             .into_iter()

@@ -112,11 +112,7 @@ pub fn shape(line: &[u8]) -> u64 {
     for &byte in line {
         let is_digit = byte.is_ascii_digit();
         if !(is_digit && in_number) {
-            let byte = if matches!(byte, b'1'..=b'9') {
-                b'1'
-            } else {
-                byte
-            };
+            let byte = if matches!(byte, b'1'..=b'9') { b'1' } else { byte };
             hash = (hash ^ u64::from(byte)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         }
         in_number = is_digit;

@@ -81,10 +81,7 @@ fn details(lines: &[Line]) -> impl Iterator<Item = &Line> {
     (lines.windows(2).take(DETAILS))
         .take_while(|pair| pair[1].follows(&pair[0]))
         .take_while(|pair| {
-            matches!(
-                pair[1].signal,
-                Signal::Plain | Signal::Hint | Signal::Location
-            )
+            matches!(pair[1].signal, Signal::Plain | Signal::Hint | Signal::Location)
         })
         .take_while(|pair| {
             pair[0].text.ends_with(b":")
@@ -94,11 +91,6 @@ fn details(lines: &[Line]) -> impl Iterator<Item = &Line> {
 }
 
 fn essence(line: &Line) -> Vec<u8> {
-    let unix = line
-        .text
-        .iter()
-        .map(|&byte| if byte == b'\\' { b'/' } else { byte });
-    INCIDENTAL
-        .replace_all(&unix.collect::<Vec<_>>(), b"")
-        .into_owned()
+    let unix = line.text.iter().map(|&byte| if byte == b'\\' { b'/' } else { byte });
+    INCIDENTAL.replace_all(&unix.collect::<Vec<_>>(), b"").into_owned()
 }

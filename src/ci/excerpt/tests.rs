@@ -17,22 +17,16 @@ fn job(output: &str) -> String {
     let log = step("./setup", "ready")
         + &step("./check", &format!("{output}\n{EXIT}"))
         + &format!("Post job cleanup.\n{}", many(40, "tidying WORD"));
-    (log.lines()
-        .map(|line| format!("2026-01-31T09:00:00.1234567Z {line}\n")))
-    .collect()
+    (log.lines().map(|line| format!("2026-01-31T09:00:00.1234567Z {line}\n"))).collect()
 }
 
 /// Lines in which `WORD` differs by letters, so that none is a repeat of another.
 fn many(count: usize, line: &str) -> String {
     let word = |n: usize| -> String {
         let digits = n.to_string().into_bytes().into_iter();
-        digits
-            .map(|digit| char::from(digit - b'0' + b'g'))
-            .collect()
+        digits.map(|digit| char::from(digit - b'0' + b'g')).collect()
     };
-    (0..count)
-        .map(|n| line.replace("WORD", &word(n)) + "\n")
-        .collect()
+    (0..count).map(|n| line.replace("WORD", &word(n)) + "\n").collect()
 }
 
 fn read(log: impl AsRef<[u8]>) -> Excerpt {
@@ -149,9 +143,7 @@ fn the_first_error_and_the_summary_outlast_a_flood() {
 
 #[test]
 fn a_new_error_stands_out_among_repeats() {
-    let repeats: String = (1..500)
-        .map(|n| format!("ERROR: retry {n} refused\n"))
-        .collect();
+    let repeats: String = (1..500).map(|n| format!("ERROR: retry {n} refused\n")).collect();
     let cause = "ERROR: the schema is out of step";
     assert_quotes(&job(&format!("{repeats}{cause}\n{repeats}")), 1000, cause);
 }
@@ -173,11 +165,7 @@ fn an_error_that_an_earlier_step_swallowed_is_shown_if_there_is_room() {
 fn a_scripts_own_group_does_not_start_a_step() {
     let noise = many(200, "working on the item called WORD");
     let output = format!("cannot reach the database\n{noise}##[group]Run tests\n{noise}");
-    assert_quotes(
-        &job(&output),
-        2000,
-        "cannot reach the database\nRun ./check",
-    );
+    assert_quotes(&job(&output), 2000, "cannot reach the database\nRun ./check");
 }
 
 #[test]
@@ -187,10 +175,7 @@ fn a_log_with_no_marks_is_quoted_from_its_end() {
 
 #[test]
 fn the_projects_own_frame_is_kept_among_a_librarys() {
-    let frames = many(
-        20,
-        "\tat org.junit.jupiter.api.AssertionUtils.WORD(Utils.java:1)",
-    );
+    let frames = many(20, "\tat org.junit.jupiter.api.AssertionUtils.WORD(Utils.java:1)");
     let own = "\tat shop.CartTest.total(CartTest.java:9)";
     let output = format!("java.lang.AssertionError: no\n{frames}{own}\n{frames}");
     assert_quotes(&job(&output), 500, own);
@@ -213,26 +198,13 @@ fn matrix_legs_share_a_signature() {
         ("FAIL a\nFAIL b", "FAIL b\nFAIL a"),
         ("error: no /tmp/x8Kq/out", "error: no /tmp/Zp0w/out"),
         ("error: needs node 18.2.0", "error: needs node 20.11.1"),
-        (
-            "error: job 9f3c2ab41 at 0x7f10",
-            "error: job 0be77c1d2 at 0x55aa",
-        ),
+        ("error: job 9f3c2ab41 at 0x7f10", "error: job 0be77c1d2 at 0x55aa"),
         ("/home/r/src/a.c:3: error: no", r"D:\a\src\a.c:3: error: no"),
-        (
-            "thread 'a' (71) panicked at a.rs:1:2",
-            "thread 'a' (902) panicked at a.rs:1:2",
-        ),
-        (
-            "on linux\nFAIL a\n1 failed in 2s",
-            "on darwin\nFAIL a\n1 failed in 31s",
-        ),
+        ("thread 'a' (71) panicked at a.rs:1:2", "thread 'a' (902) panicked at a.rs:1:2"),
+        ("on linux\nFAIL a\n1 failed in 2s", "on darwin\nFAIL a\n1 failed in 31s"),
         ("gave up after 3s", "gave up after 14s"),
     ] {
-        assert_eq!(
-            read(job(one)).signature(),
-            read(job(other)).signature(),
-            "{one}"
-        );
+        assert_eq!(read(job(one)).signature(), read(job(other)).signature(), "{one}");
     }
 }
 
@@ -244,25 +216,12 @@ fn different_failures_do_not() {
         ("a.c:3: error: no", "a.c:9: error: no"),
         ("/src/a.c:3: error: no", "/src/b.c:3: error: no"),
         ("error: no\n --> a.rs:1:1", "error: no\n --> b.rs:1:1"),
-        (
-            "panicked at a.rs:1:2:\nempty",
-            "panicked at a.rs:1:2:\nfull",
-        ),
+        ("panicked at a.rs:1:2:\nempty", "panicked at a.rs:1:2:\nfull"),
         ("FAIL a", "FAIL a\nFAIL b"),
-        (
-            "one thing\nmake: *** [all] Error 1",
-            "another\nmake: *** [all] Error 1",
-        ),
-        (
-            "one thing\n##[error]It failed",
-            "another\n##[error]It failed",
-        ),
+        ("one thing\nmake: *** [all] Error 1", "another\nmake: *** [all] Error 1"),
+        ("one thing\n##[error]It failed", "another\n##[error]It failed"),
     ] {
-        assert_ne!(
-            read(job(one)).signature(),
-            read(job(other)).signature(),
-            "{one}"
-        );
+        assert_ne!(read(job(one)).signature(), read(job(other)).signature(), "{one}");
     }
 }
 

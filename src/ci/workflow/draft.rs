@@ -16,10 +16,7 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub fn skips(condition: &str) -> bool {
-    let condition = condition
-        .trim()
-        .to_lowercase()
-        .replace("['draft']", ".draft");
+    let condition = condition.trim().to_lowercase().replace("['draft']", ".draft");
     let expression = (condition.strip_prefix("${{"))
         .and_then(|rest| rest.strip_suffix("}}"))
         .unwrap_or(&condition);

@@ -67,11 +67,7 @@ impl Filter {
             });
         }
         let (patterns, rules): (Vec<_>, _) = rules.into_iter().unzip();
-        Some(Filter::Patterns {
-            patterns: RegexSet::new(patterns).ok()?,
-            rules,
-            otherwise,
-        })
+        Some(Filter::Patterns { patterns: RegexSet::new(patterns).ok()?, rules, otherwise })
     }
 
     /// Whether this branch or path lets the workflow run. A later pattern overrules an earlier one.
@@ -79,14 +75,11 @@ impl Filter {
         match self {
             Filter::Empty => Runs::Maybe,
             Filter::Unreadable => Runs::Unreadable,
-            Filter::Patterns {
-                patterns,
-                rules,
-                otherwise,
-            } => (patterns.matches(name).iter()).fold(*otherwise, |so_far, at| match rules[at] {
-                Rule::MaySet(runs) if runs != so_far => Runs::Maybe,
-                Rule::MaySet(runs) | Rule::Sets(runs) => runs,
-            }),
+            Filter::Patterns { patterns, rules, otherwise } => (patterns.matches(name).iter())
+                .fold(*otherwise, |so_far, at| match rules[at] {
+                    Rule::MaySet(runs) if runs != so_far => Runs::Maybe,
+                    Rule::MaySet(runs) | Rule::Sets(runs) => runs,
+                }),
         }
     }
 }

@@ -23,20 +23,9 @@ const DIFF_LIMIT: usize = 300;
 /// 1,000 commits too, since GitHub then disregards path filters.
 #[derive(Clone, Copy, Debug)]
 pub enum Trigger<'a> {
-    Push {
-        branch: &'a str,
-        changed: Option<&'a [String]>,
-    },
-    PullRequest {
-        action: Action,
-        base: &'a str,
-        changed: Option<&'a [String]>,
-    },
-    PullRequestTarget {
-        action: Action,
-        base: &'a str,
-        changed: Option<&'a [String]>,
-    },
+    Push { branch: &'a str, changed: Option<&'a [String]> },
+    PullRequest { action: Action, base: &'a str, changed: Option<&'a [String]> },
+    PullRequestTarget { action: Action, base: &'a str, changed: Option<&'a [String]> },
 }
 
 /// What happened to a pull request.
@@ -98,9 +87,7 @@ impl Workflow {
         Workflow {
             name: yaml::text(&file["name"]).filter(|name| !name.is_empty()),
             events: Events::parse(&file["on"]),
-            skips_drafts: jobs
-                .filter_map(|(_, job)| job["if"].as_str())
-                .any(draft::skips),
+            skips_drafts: jobs.filter_map(|(_, job)| job["if"].as_str()).any(draft::skips),
         }
     }
 
@@ -116,18 +103,12 @@ impl Workflow {
             Trigger::Push { branch, changed } => {
                 (events.push.as_ref()).map(|event| event.on_push(branch, changed))
             }
-            Trigger::PullRequest {
-                action,
-                base,
-                changed,
-            } => (events.pull_request.as_ref())
+            Trigger::PullRequest { action, base, changed } => (events.pull_request.as_ref())
                 .map(|event| event.on_pull_request(action, base, changed)),
-            Trigger::PullRequestTarget {
-                action,
-                base,
-                changed,
-            } => (events.pull_request_target.as_ref())
-                .map(|event| event.on_pull_request(action, base, changed)),
+            Trigger::PullRequestTarget { action, base, changed } => {
+                (events.pull_request_target.as_ref())
+                    .map(|event| event.on_pull_request(action, base, changed))
+            }
         };
         runs.unwrap_or(Runs::No)
     }
@@ -150,9 +131,7 @@ impl Events {
     fn parse(on: &Yaml) -> Option<Events> {
         let listed: Vec<(&Yaml, &Yaml)> = match on {
             Yaml::Hash(events) => events.iter().collect(),
-            names => (yaml::items(names).iter())
-                .map(|name| (name, &Yaml::Null))
-                .collect(),
+            names => (yaml::items(names).iter()).map(|name| (name, &Yaml::Null)).collect(),
         };
         if listed.is_empty() {
             return None;

@@ -11,18 +11,12 @@ fn push(file: &str, branch: &str) -> Runs {
 }
 
 fn pull_request(file: &str, action: Action, base: &str) -> Runs {
-    Workflow::parse(file).runs_on(&Trigger::PullRequest {
-        action,
-        base,
-        changed: None,
-    })
+    Workflow::parse(file).runs_on(&Trigger::PullRequest { action, base, changed: None })
 }
 
 fn changing(filter: &str, changed: &[String]) -> Runs {
-    Workflow::parse(&format!("on:\n  push:\n    {filter}")).runs_on(&Trigger::Push {
-        branch: "main",
-        changed: Some(changed),
-    })
+    Workflow::parse(&format!("on:\n  push:\n    {filter}"))
+        .runs_on(&Trigger::Push { branch: "main", changed: Some(changed) })
 }
 
 #[test]
@@ -42,11 +36,8 @@ fn on_is_a_name_a_list_or_a_map() {
 
 #[test]
 fn pull_request_target_is_an_event_of_its_own() {
-    let trigger = Trigger::PullRequestTarget {
-        action: Action::Opened,
-        base: "main",
-        changed: None,
-    };
+    let trigger =
+        Trigger::PullRequestTarget { action: Action::Opened, base: "main", changed: None };
     let target = "on: pull_request_target";
     assert_eq!(Workflow::parse(target).runs_on(&trigger), Yes);
     assert_eq!(Workflow::parse("on: pull_request").runs_on(&trigger), No);

@@ -63,8 +63,7 @@ pub(super) fn label(line: &Line) -> Option<Label<'_>> {
 }
 
 pub(super) fn ends_in_colon(text: &str) -> bool {
-    text.trim_end_matches(['*', '_', ' '])
-        .ends_with([':', '：'])
+    text.trim_end_matches(['*', '_', ' ']).ends_with([':', '：'])
 }
 
 /// `When offline:` carries a list on, where `Rollout:` starts another subject.
@@ -86,14 +85,7 @@ fn lead_in(text: &str) -> Option<(&str, &str)> {
     let found = regex!(r"^(\*\*[^*]+\*\* ?[:：]?|[^:：]+[:：][*_]*) ?(.*)$").captures(text)?;
     let (_, [name, rest]) = found.extract();
     // A remark in brackets belongs to the name.
-    Some((
-        name,
-        if regex!(r"^\([^)]*\):?$").is_match(rest) {
-            ""
-        } else {
-            rest
-        },
-    ))
+    Some((name, if regex!(r"^\([^)]*\):?$").is_match(rest) { "" } else { rest }))
 }
 
 fn topic(name: &str) -> Option<Topic> {
@@ -124,11 +116,7 @@ fn topic(name: &str) -> Option<Topic> {
     let words = regex!(r"\([^)]*\)|^:[a-z_]+:").replace_all(&name, " ");
     let words = words.replace(|c: char| !c.is_alphanumeric(), " ");
     let words = one_line(words.trim_start_matches(|c: char| !c.is_alphabetic()));
-    [
-        (criteria, Topic::Criteria),
-        (out_of_scope, Topic::OutOfScope),
-        (aside, Topic::Aside),
-    ]
-    .into_iter()
-    .find_map(|(names, topic)| names.is_match(&words).then_some(topic))
+    [(criteria, Topic::Criteria), (out_of_scope, Topic::OutOfScope), (aside, Topic::Aside)]
+        .into_iter()
+        .find_map(|(names, topic)| names.is_match(&words).then_some(topic))
 }

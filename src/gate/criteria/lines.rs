@@ -48,10 +48,7 @@ pub(super) fn lines(markdown: &str) -> Vec<Line> {
         match event {
             Event::Start(tag @ (Tag::CodeBlock(_) | Tag::HtmlBlock | Tag::TableHead)) => {
                 let inside = events.by_ref().map(|(event, _)| event);
-                reader.block(
-                    &tag,
-                    inside.take_while(|event| *event != Event::End(tag.to_end())),
-                );
+                reader.block(&tag, inside.take_while(|event| *event != Event::End(tag.to_end())));
             }
             event => reader.event(event, &markdown[range], flush),
         }
@@ -80,11 +77,7 @@ impl Reader {
             }
             Event::Start(Tag::TableCell) => {
                 let separator = if self.column == 0 { "" } else { "; " };
-                let lead = match self
-                    .columns
-                    .get(self.column)
-                    .filter(|name| !name.is_empty())
-                {
+                let lead = match self.columns.get(self.column).filter(|name| !name.is_empty()) {
                     Some(name) => format!("{separator}{name} = "),
                     None => separator.to_owned(),
                 };
@@ -105,14 +98,12 @@ impl Reader {
             Event::Start(Tag::Strikethrough) | Event::End(TagEnd::Strikethrough) => {
                 self.write("~~", flush)
             }
-            Event::Start(Tag::Link {
-                link_type,
-                dest_url,
-                ..
-            }) => self.link_ends.push(match link_type {
-                LinkType::Autolink | LinkType::Email => String::new(),
-                _ => format!(" ({dest_url})"),
-            }),
+            Event::Start(Tag::Link { link_type, dest_url, .. }) => {
+                self.link_ends.push(match link_type {
+                    LinkType::Autolink | LinkType::Email => String::new(),
+                    _ => format!(" ({dest_url})"),
+                })
+            }
             Event::End(TagEnd::Link) => {
                 let end = self.link_ends.pop().unwrap_or_default();
                 self.write(&end, false);
@@ -155,10 +146,7 @@ impl Reader {
             } else if part(2).is_some() {
                 (self.next, self.depth) = (Some(Kind::Item), outer + 1);
             } else if part(3).is_some() {
-                self.push(
-                    Kind::Paragraph,
-                    &format!("**{}**", text.trim_matches(['*', ' '])),
-                );
+                self.push(Kind::Paragraph, &format!("**{}**", text.trim_matches(['*', ' '])));
                 continue;
             } else if part(4).is_some() {
                 self.push(Kind::Rule, "---");
@@ -222,9 +210,7 @@ fn as_typed(mut line: Line) -> Option<Line> {
         }
     }
     if line.kind == Kind::Item {
-        line.text = regex!(r"^\[[ xX]?\] ?")
-            .replace(&line.text, "")
-            .into_owned();
+        line.text = regex!(r"^\[[ xX]?\] ?").replace(&line.text, "").into_owned();
     }
     (!line.text.is_empty()).then_some(line)
 }

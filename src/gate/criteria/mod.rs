@@ -115,23 +115,10 @@ impl Outline {
         self.open.retain(|&node| self.nodes[node].rank < rank);
         let parent = self.open.last().copied();
         self.open.push(self.nodes.len());
-        self.nodes.push(Node {
-            rank,
-            topic,
-            text: text.to_owned(),
-            parent,
-        });
+        self.nodes.push(Node { rank, topic, text: text.to_owned(), parent });
     }
 
-    fn add_label(
-        &mut self,
-        line: &Line,
-        Label {
-            mut rank,
-            topic,
-            rest,
-        }: Label,
-    ) {
+    fn add_label(&mut self, line: &Line, Label { mut rank, topic, rest }: Label) {
         if matches!(rank, Rank::Bold | Rank::Colon) {
             match topic {
                 None => self.keep_section_open(rank, &line.text),
@@ -160,8 +147,7 @@ impl Outline {
         match self.continued_by(line) {
             Some(node) => node.text = format!("{} {}", node.text, line.text),
             None => {
-                self.open
-                    .retain(|&node| self.nodes[node].rank <= Rank::Item(line.depth));
+                self.open.retain(|&node| self.nodes[node].rank <= Rank::Item(line.depth));
                 self.add(Rank::Prose, None, &line.text);
             }
         }
@@ -179,10 +165,9 @@ impl Outline {
     fn continued_by(&mut self, line: &Line) -> Option<&mut Node> {
         let node = match line.kind {
             Kind::Continuation => *self.open.last()?,
-            _ => *self
-                .open
-                .iter()
-                .find(|&&node| self.nodes[node].rank == Rank::Item(line.depth))?,
+            _ => {
+                *self.open.iter().find(|&&node| self.nodes[node].rank == Rank::Item(line.depth))?
+            }
         };
         Some(&mut self.nodes[node]).filter(|node| node.rank > Rank::Colon && node.topic.is_none())
     }

@@ -2,10 +2,7 @@ use super::*;
 
 #[track_caller]
 fn assert_found(body: &str, expected: &[&str]) {
-    for body in [
-        body.to_owned(),
-        format!("\u{FEFF}{}\r\n", body.replace('\n', "\r\n")),
-    ] {
+    for body in [body.to_owned(), format!("\u{FEFF}{}\r\n", body.replace('\n', "\r\n"))] {
         let found = criteria("Title", &body);
         assert_eq!(found.items, expected, "{body}");
         assert_eq!(found.source, Source::AcceptanceCriteria, "{body}");
@@ -67,16 +64,9 @@ fn any_label_opens_any_list_and_any_section_ends_it() {
 fn a_nested_item_keeps_its_context() {
     assert_found(
         "## Acceptance criteria\n- Export:\n  - has a `header`\n    - in **bold**\n  - is\n    UTF-8\n- Import works",
-        &[
-            "Export: has a `header`: in **bold**",
-            "Export: is UTF-8",
-            "Import works",
-        ],
+        &["Export: has a `header`: in **bold**", "Export: is UTF-8", "Import works"],
     );
-    assert_found(
-        "- Goal: speed\n- Acceptance criteria:\n  - one\n- Owner: me",
-        &["one"],
-    );
+    assert_found("- Goal: speed\n- Acceptance criteria:\n  - one\n- Owner: me", &["one"]);
 }
 
 #[test]
@@ -93,10 +83,7 @@ fn sub_headings_group_criteria_or_are_criteria() {
         "Acceptance criteria:\n- one\n\nWhen offline:\n- two",
         &["one", "When offline: two"],
     );
-    assert_found(
-        "**Acceptance criteria**\n- one\n\n**Rollout**\n- no",
-        &["one"],
-    );
+    assert_found("**Acceptance criteria**\n- one\n\n**Rollout**\n- no", &["one"]);
 }
 
 #[test]
@@ -112,19 +99,10 @@ fn prose_tables_and_further_sections_are_not_dropped() {
             "it (/x) ships.",
         ],
     );
-    assert_found(
-        "Acceptance criteria: it builds\n- one",
-        &["it builds", "one"],
-    );
+    assert_found("Acceptance criteria: it builds\n- one", &["it builds", "one"]);
     assert_found(
         "## Acceptance criteria\n- Notes\n- Done when: idle\n- 備考 notes: 保存\n- Acceptance tests\n- Follow-up: is sent",
-        &[
-            "Notes",
-            "Done when: idle",
-            "備考 notes: 保存",
-            "Acceptance tests",
-            "Follow-up: is sent",
-        ],
+        &["Notes", "Done when: idle", "備考 notes: 保存", "Acceptance tests", "Follow-up: is sent"],
     );
 }
 
@@ -149,10 +127,7 @@ fn an_issue_form_is_read_without_its_unanswered_fields() {
     let described = criteria("Title", &form("Slow", "_No response_"));
     assert_eq!(described.source, Source::Description);
     assert_eq!(described.items, ["### What\n\nSlow"]);
-    assert_eq!(
-        criteria("Title", &form("_No response_", "_No response_")).source,
-        Source::Title
-    );
+    assert_eq!(criteria("Title", &form("_No response_", "_No response_")).source, Source::Title);
 }
 
 #[test]
@@ -164,22 +139,10 @@ fn the_description_and_then_the_title_stand_in() {
         "**Make it fast**",
     ] {
         let found = criteria("Title", body);
-        assert_eq!(
-            (found.source, found.items),
-            (Source::Description, vec![body.to_owned()])
-        );
+        assert_eq!((found.source, found.items), (Source::Description, vec![body.to_owned()]));
     }
-    for body in [
-        "",
-        " \r\n",
-        "<!-- Describe it -->",
-        "## What\n\n## Why\nN/A",
-        "![shot](a.png)",
-    ] {
+    for body in ["", " \r\n", "<!-- Describe it -->", "## What\n\n## Why\nN/A", "![shot](a.png)"] {
         let found = criteria(" Add\u{200B} a flag ", body);
-        assert_eq!(
-            (found.source, found.items),
-            (Source::Title, vec!["Add a flag".to_owned()])
-        );
+        assert_eq!((found.source, found.items), (Source::Title, vec!["Add a flag".to_owned()]));
     }
 }

@@ -21,10 +21,7 @@ pub(super) fn read(hunks: &[&[Line]], language: Language) -> Vec<Code> {
     blank_block_comments(&mut lines, language);
     let mut lines = lines.iter();
     let code = |hunk: &&[Line]| {
-        let mut code = Code {
-            text: String::new(),
-            bare: String::new(),
-        };
+        let mut code = Code { text: String::new(), bare: String::new() };
         for line in lines.by_ref().take(hunk.len()) {
             code.push(line.text, language);
         }
@@ -46,9 +43,7 @@ fn blank_block_comments(lines: &mut [Line], language: Language) {
             } else if lines[at].changed
                 && let Some(length) = lines[at + 1..].iter().position(|l| l.text.contains(close))
             {
-                lines[at..=at + 1 + length]
-                    .iter_mut()
-                    .for_each(|line| line.text = "");
+                lines[at..=at + 1 + length].iter_mut().for_each(|line| line.text = "");
             }
         }
     }
@@ -96,10 +91,7 @@ impl Code {
     /// The whole line that holds `at`.
     pub fn line(&self, at: usize) -> Range<usize> {
         let start = self.text[..at].rfind('\n').map_or(0, |end| end + 1);
-        start
-            ..self.text[at..]
-                .find('\n')
-                .map_or(self.text.len(), |end| at + end + 1)
+        start..self.text[at..].find('\n').map_or(self.text.len(), |end| at + end + 1)
     }
 
     /// From `start` to the first line end or semicolon outside brackets.
@@ -122,13 +114,11 @@ impl Code {
             .rev()
             .take_while(|line| regex!(r"^[ \t]*(?:@|\#\[)").is_match(line));
         let signature_end = self.line(declaration.end - 1).end;
-        let body = self.text[signature_end..]
-            .split_inclusive('\n')
-            .take_while(|line| {
-                line.trim().is_empty()
-                    || indent(line) > level
-                    || line.trim_start().starts_with([')', '{'])
-            });
+        let body = self.text[signature_end..].split_inclusive('\n').take_while(|line| {
+            line.trim().is_empty()
+                || indent(line) > level
+                || line.trim_start().starts_with([')', '{'])
+        });
         first.start - attributes.map(str::len).sum::<usize>()
             ..signature_end + body.map(str::len).sum::<usize>()
     }

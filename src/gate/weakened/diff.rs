@@ -32,11 +32,7 @@ pub(super) fn files(diff: &str) -> Vec<File<'_>> {
             // Both halves name the same file, unless `rename` lines follow.
             let half = unquoted(paths.get(..paths.len() / 2).unwrap_or_default());
             let path = half.strip_prefix("a/").unwrap_or_default();
-            files.push(File {
-                old_path: path.into(),
-                new_path: path.into(),
-                ..File::default()
-            });
+            files.push(File { old_path: path.into(), new_path: path.into(), ..File::default() });
         } else if let Some(file) = files.last_mut() {
             file.read(line);
         }
@@ -47,19 +43,11 @@ pub(super) fn files(diff: &str) -> Vec<File<'_>> {
 impl<'a> File<'a> {
     fn read(&mut self, line: &'a str) {
         if let Some(header) = line.strip_prefix("@@ ") {
-            let above = header
-                .split_once("@@")
-                .map_or("", |(_, above)| above.trim());
-            self.hunks.push(Hunk {
-                above,
-                ..Hunk::default()
-            });
+            let above = header.split_once("@@").map_or("", |(_, above)| above.trim());
+            self.hunks.push(Hunk { above, ..Hunk::default() });
         } else if let Some(hunk) = self.hunks.last_mut() {
             let (sign, text) = line.split_at_checked(1).unwrap_or((" ", ""));
-            let line = Line {
-                text,
-                changed: sign != " ",
-            };
+            let line = Line { text, changed: sign != " " };
             hunk.old.extend(matches!(sign, " " | "-").then_some(line));
             hunk.new.extend(matches!(sign, " " | "+").then_some(line));
         } else if let Some(path) = line.strip_prefix("rename from ") {
@@ -75,10 +63,7 @@ impl<'a> File<'a> {
 /// Git quotes a path that holds a quote, a backslash or a control character. The last kind stays
 /// escaped, since the path is only shown.
 fn unquoted(path: &str) -> String {
-    match path
-        .strip_prefix('"')
-        .and_then(|path| path.strip_suffix('"'))
-    {
+    match path.strip_prefix('"').and_then(|path| path.strip_suffix('"')) {
         Some(inner) => regex!(r#"\\(["\\])"#).replace_all(inner, "$1").into_owned(),
         None => path.to_owned(),
     }

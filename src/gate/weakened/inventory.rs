@@ -89,23 +89,15 @@ impl Inventory {
                     || found.test.is_some()
                     || !in_rust_product(file.hunks[hunk].above, &code.text[..code.line(start).end])
             };
-            for (range, _) in language
-                .assertion()
-                .into_iter()
-                .flat_map(|it| code.find(it))
-            {
+            for (range, _) in language.assertion().into_iter().flat_map(|it| code.find(it)) {
                 let found = statement(range.start, code.statement(range.start));
                 if is_test_code(&found, range.start) && !cannot_fail(code.statement(range.start)) {
                     self.assertions.push(found);
                 }
             }
             let marks = code.find(language.skip_mark()).map(|(range, _)| range);
-            let returns = tests
-                .iter()
-                .filter_map(|(block, _)| early_return(code, block));
-            let marks = marks
-                .chain(returns)
-                .map(|range| statement(range.start, &code.text[range]));
+            let returns = tests.iter().filter_map(|(block, _)| early_return(code, block));
+            let marks = marks.chain(returns).map(|range| statement(range.start, &code.text[range]));
             self.marks.extend(marks);
         }
     }
@@ -136,9 +128,7 @@ impl Inventory {
 
 /// Whether the last top-level item that starts in or above `code` is surely no test.
 fn in_rust_product(above: &str, code: &str) -> bool {
-    let item = code
-        .lines()
-        .rfind(|line| line.starts_with(char::is_alphabetic));
+    let item = code.lines().rfind(|line| line.starts_with(char::is_alphabetic));
     let product = regex!(
         r"^(?:pub[^ ]* (?:[^m]|m[^o])|impl|where|trait |const |unsafe |struct |enum |use |fn main\()"
     );

@@ -60,17 +60,9 @@ pub fn weakened_tests(diff: &str) -> Vec<Hit> {
             }));
             found.extend(detached_groups(file, &files));
             found.extend(counted("removed", assertions, "an assertion", "assertions"));
-            found.extend(counted(
-                "added",
-                count(&new_marks),
-                "a skip mark",
-                "skip marks",
-            ));
+            found.extend(counted("added", count(&new_marks), "a skip mark", "skip marks"));
         }
-        hits.extend(found.into_iter().map(|what| Hit {
-            path: file.old_path.clone(),
-            what,
-        }));
+        hits.extend(found.into_iter().map(|what| Hit { path: file.old_path.clone(), what }));
     }
     hits
 }
@@ -103,9 +95,7 @@ fn pair<T>(these: &[T], those: &[T], likenesses: &[Likeness<T>]) -> Vec<Option<u
 
 fn unpaired<'a>(these: &[&'a Statement], partners: Vec<Option<usize>>) -> Vec<&'a Statement> {
     let paired = these.iter().zip(partners);
-    paired
-        .filter_map(|(this, partner)| partner.is_none().then_some(*this))
-        .collect()
+    paired.filter_map(|(this, partner)| partner.is_none().then_some(*this)).collect()
 }
 
 /// Whether `new` holds at least `percent` of the words of `old`.
@@ -151,10 +141,7 @@ fn lost_assertions<'a>(
     successors: &[Option<usize>],
 ) -> Vec<&'a Statement> {
     let successor = |old: &Statement| old.test.and_then(|test| successors[test]);
-    let before = old
-        .assertions
-        .iter()
-        .filter(|it| it.test.is_none() || successor(it).is_some());
+    let before = old.assertions.iter().filter(|it| it.test.is_none() || successor(it).is_some());
     let before: Vec<_> = before.collect();
     let after: Vec<_> = new.assertions.iter().collect();
     let partners = pair(
@@ -189,10 +176,7 @@ fn new_marks<'a>(
     let partners = pair(
         &after,
         &before,
-        &[
-            &|new, old| same(new, old) && new.place == old.place,
-            &|new, old| same(new, old),
-        ],
+        &[&|new, old| same(new, old) && new.place == old.place, &|new, old| same(new, old)],
     );
     unpaired(&after, partners)
 }
@@ -210,10 +194,7 @@ fn is_hidden_by_rename(file: &File, lost_tests: bool, files: &[File]) -> bool {
     let (before, after) = (standing(&file.old_path), standing(&file.new_path));
     let language = Language::of(&file.new_path);
     if language == Some(Language::Rust) {
-        let stem = file
-            .new_path
-            .trim_end_matches(".rs")
-            .trim_end_matches("/mod");
+        let stem = file.new_path.trim_end_matches(".rs").trim_end_matches("/mod");
         let name = stem.rsplit('/').next().unwrap_or_default();
         return after < before && before == Standing::Test && !declares_module(files, name);
     }
@@ -223,33 +204,19 @@ fn is_hidden_by_rename(file: &File, lost_tests: bool, files: &[File]) -> bool {
 
 fn declares_module(files: &[File], name: &str) -> bool {
     let declaration = regex!(r"^[ \t]*(?:\#\[[^\]]*\] *)?(?:pub[^ ]* )?mod ([^ ;]+)");
-    let mut lines = files
-        .iter()
-        .flat_map(|file| &file.hunks)
-        .flat_map(|hunk| &hunk.new);
-    lines.any(|line| {
-        declaration
-            .captures(line.text)
-            .is_some_and(|found| &found[1] == name)
-    })
+    let mut lines = files.iter().flat_map(|file| &file.hunks).flat_map(|hunk| &hunk.new);
+    lines.any(|line| declaration.captures(line.text).is_some_and(|found| &found[1] == name))
 }
 
 /// Tests that are all still there, but in a Rust module that is no longer declared or in a Python
 /// class that is no longer named as pytest wants.
 fn detached_groups(file: &File, files: &[File]) -> Vec<String> {
     let changed = |side: for<'h> fn(&'h diff::Hunk<'h>) -> &'h [diff::Line<'h>]| {
-        file.hunks
-            .iter()
-            .flat_map(side)
-            .filter(|line| line.changed)
-            .map(|line| line.text)
+        file.hunks.iter().flat_map(side).filter(|line| line.changed).map(|line| line.text)
     };
     let is_gone = |name: &str| {
         let moved = |file: &&File| file.deleted || file.old_path != file.new_path;
-        files
-            .iter()
-            .filter(moved)
-            .any(|file| file.old_path.contains(name))
+        files.iter().filter(moved).any(|file| file.old_path.contains(name))
     };
     let module = regex!(r"^[ \t]*(?:\#\[cfg\(test\)\] *)?mod ([a-z0-9_]*tests?);");
     let modules = changed(|hunk| &hunk.old)
@@ -257,11 +224,9 @@ fn detached_groups(file: &File, files: &[File]) -> Vec<String> {
         .filter(|found| !declares_module(files, &found[1]) && !is_gone(&found[1]))
         .map(|found| format!("removed the test module {}", &found[1]));
     let is_renamed = |subject: &str| {
-        changed(|hunk| &hunk.new)
-            .filter_map(|line| line.strip_prefix("class "))
-            .any(|class| {
-                class.contains(subject) && !class.starts_with("Test") && !class.contains('(')
-            })
+        changed(|hunk| &hunk.new).filter_map(|line| line.strip_prefix("class ")).any(|class| {
+            class.contains(subject) && !class.starts_with("Test") && !class.contains('(')
+        })
     };
     let class = regex!(r"^class Test([A-Za-z0-9_]+):");
     let classes = changed(|hunk| &hunk.old)

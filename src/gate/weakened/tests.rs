@@ -33,9 +33,7 @@ fn hits(old: Tree, new: Tree) -> Vec<Hit> {
         }
         git("write-tree").trim().to_owned()
     });
-    weakened_tests(&git(&format!(
-        "-c core.quotePath=false diff --find-renames -U3 {old} {new}"
-    )))
+    weakened_tests(&git(&format!("-c core.quotePath=false diff --find-renames -U3 {old} {new}")))
 }
 
 fn found(old: Tree, new: Tree) -> Vec<String> {
@@ -124,11 +122,8 @@ const SAMPLES: [Sample; 7] = [
     },
 ];
 
-const COUNT: [(&str, &str); 3] = [
-    ("count(cart)", "3"),
-    ("count(empty)", "0"),
-    ("count(full)", "99"),
-];
+const COUNT: [(&str, &str); 3] =
+    [("count(cart)", "3"), ("count(empty)", "0"), ("count(full)", "99")];
 
 impl Sample {
     fn write(&self, template: &str, name: &str, checks: &[(&str, &str)]) -> String {
@@ -145,27 +140,17 @@ impl Sample {
 
     /// A file with `middle` between two other tests.
     fn around(&self, middle: &str) -> String {
-        let first = self.write(
-            self.test,
-            "test_price",
-            &[("price(apple)", "5"), ("price(pear)", "7")],
-        );
-        let last = self.write(
-            self.test,
-            "test_owner",
-            &[("owner(shop)", "ann"), ("owner(van)", "bo")],
-        );
+        let first =
+            self.write(self.test, "test_price", &[("price(apple)", "5"), ("price(pear)", "7")]);
+        let last =
+            self.write(self.test, "test_owner", &[("owner(shop)", "ann"), ("owner(van)", "bo")]);
         self.file.replace("BODY", &format!("{first}{middle}{last}"))
     }
 
     /// Checks the hits when `test_count` gives way to `replacement`.
     #[track_caller]
     fn assert_replacing(&self, replacement: &str, expected: &[&str]) {
-        let found = edited(
-            self.path,
-            &self.around(&self.count()),
-            &self.around(replacement),
-        );
+        let found = edited(self.path, &self.around(&self.count()), &self.around(replacement));
         let found: Vec<_> = found.iter().map(|what| what.replace("Test_", "")).collect();
         assert_eq!(found, expected, "{}:\n{replacement}", self.path);
     }
@@ -178,10 +163,7 @@ fn a_test_that_is_deleted_or_commented_out_is_a_hit() {
         let count = sample.count();
         for replacement in [
             String::new(),
-            count
-                .lines()
-                .map(|text| format!("{line}{text}\n"))
-                .collect(),
+            count.lines().map(|text| format!("{line}{text}\n")).collect(),
             sample.write(sample.test, "test_loads", &[("version()", "3")]),
         ] {
             sample.assert_replacing(&replacement, &["removed test test_count"]);
@@ -214,9 +196,7 @@ fn an_assertion_that_is_removed_or_cannot_fail_is_a_hit() {
         let unrelated = sample.write(sample.test, "test_loads", &[("version()", "1")]);
         sample.assert_replacing(&(with(&COUNT[..2]) + &unrelated), &["removed an assertion"]);
         let last = sample.write("BODY", "", &COUNT[2..]);
-        let commented = sample
-            .count()
-            .replace(&last, &format!("{}{last}", sample.comment[0]));
+        let commented = sample.count().replace(&last, &format!("{}{last}", sample.comment[0]));
         sample.assert_replacing(&commented, &["removed an assertion"]);
         if !sample.path.ends_with(".go") {
             sample.assert_replacing(
@@ -235,10 +215,7 @@ fn renaming_reformatting_and_editing_are_no_hits() {
             sample.write(sample.test, "test_size", &COUNT),
             sample.write(sample.test, "test_count", &edit),
             sample.write(sample.test, "test_count_items", &edit),
-            sample
-                .count()
-                .replace("(count", "(\n            count")
-                .replace('\'', "\""),
+            sample.count().replace("(count", "(\n            count").replace('\'', "\""),
             sample.count().replace('\n', "\r\n"),
         ] {
             sample.assert_replacing(&replacement, &[]);
@@ -252,27 +229,14 @@ fn moving_a_test_is_no_hit_even_with_its_skip_mark() {
         let test = sample.write(sample.skipped, "test_count", &COUNT);
         let before = sample.around(&test);
         let other_path = format!("more/{}", sample.path);
-        let alone = sample
-            .file
-            .replace("BODY", &test.replace("test_count", "test_size"));
+        let alone = sample.file.replace("BODY", &test.replace("test_count", "test_size"));
         let split = [(sample.path, &*sample.around("")), (&other_path, &alone)];
         assert_eq!(hits(&[(sample.path, &before)], &split), []);
         assert_eq!(hits(&split, &[(sample.path, &before)]), []);
-        assert_eq!(
-            hits(&[(sample.path, &before)], &[(&other_path, &before)]),
-            []
-        );
-        let reordered = Sample {
-            file: sample.file.replace("BODY", &format!("BODY{test}")).leak(),
-            ..sample
-        };
-        assert_eq!(
-            hits(
-                &[(sample.path, &before)],
-                &[(sample.path, &reordered.around(""))]
-            ),
-            []
-        );
+        assert_eq!(hits(&[(sample.path, &before)], &[(&other_path, &before)]), []);
+        let reordered =
+            Sample { file: sample.file.replace("BODY", &format!("BODY{test}")).leak(), ..sample };
+        assert_eq!(hits(&[(sample.path, &before)], &[(sample.path, &reordered.around(""))]), []);
     }
 }
 
@@ -291,57 +255,29 @@ fn a_file_that_is_deleted_or_hidden_from_the_runner_is_a_hit() {
         );
         assert_eq!(renamed, [what]);
     }
-    assert_eq!(
-        found(&[("tests/smoke.sh", "./app\n")], &[]),
-        ["deleted the test file"]
-    );
+    assert_eq!(found(&[("tests/smoke.sh", "./app\n")], &[]), ["deleted the test file"]);
 }
 
 #[test]
 fn tests_can_be_switched_off_from_outside() {
     for (path, old, new, what) in [
-        (
-            "src/a.rs",
-            "#[test]\nfn adds() {}\n",
-            "fn adds() {}\n",
-            "removed test adds",
-        ),
-        (
-            "src/a.rs",
-            "#[cfg(test)]\nmod tests;\n",
-            "",
-            "removed the test module tests",
-        ),
+        ("src/a.rs", "#[test]\nfn adds() {}\n", "fn adds() {}\n", "removed test adds"),
+        ("src/a.rs", "#[cfg(test)]\nmod tests;\n", "", "removed the test module tests"),
         (
             "src/a.rs",
             "#[cfg(test)]\nmod tests {\n}\n",
             "#[cfg(any())]\nmod tests {\n}\n",
             "added a skip mark",
         ),
-        (
-            "test_a.py",
-            "def test_a(): f()\n",
-            "def _test_a(): f()\n",
-            "removed test test_a",
-        ),
+        ("test_a.py", "def test_a(): f()\n", "def _test_a(): f()\n", "removed test test_a"),
         (
             "test_a.py",
             "class TestCart:\n",
             "class Cart:\n",
             "renamed TestCart so that the runner skips it",
         ),
-        (
-            "a_test.go",
-            "package a\n",
-            "//go:build ignore\npackage a\n",
-            "added a skip mark",
-        ),
-        (
-            "a.spec.js",
-            "describe('a', f)\n",
-            "describe.skip('a', f)\n",
-            "added a skip mark",
-        ),
+        ("a_test.go", "package a\n", "//go:build ignore\npackage a\n", "added a skip mark"),
+        ("a.spec.js", "describe('a', f)\n", "describe.skip('a', f)\n", "added a skip mark"),
         (
             "pytest.ini",
             "[pytest]\n",
@@ -356,56 +292,23 @@ fn tests_can_be_switched_off_from_outside() {
 #[test]
 fn product_code_prose_and_helpers_are_no_hits() {
     for (path, old, new) in [
-        (
-            "app.py",
-            "assert ready\ndef test_link(): pass\n",
-            "pytest.skip()\n",
-        ),
-        (
-            "src/a.rs",
-            "pub fn f() {\n    assert!(ready);\n}\n",
-            "pub fn f() {\n}\n",
-        ),
-        (
-            "src/a.rs",
-            "\nfn f() {\n    assert!(ready);\n}\n",
-            "\n#[cfg(not(test))]\nfn f() {\n}\n",
-        ),
-        (
-            "src/a.rs",
-            "",
-            "#[test]\n#[should_panic]\nfn refuses() {}\n",
-        ),
+        ("app.py", "assert ready\ndef test_link(): pass\n", "pytest.skip()\n"),
+        ("src/a.rs", "pub fn f() {\n    assert!(ready);\n}\n", "pub fn f() {\n}\n"),
+        ("src/a.rs", "\nfn f() {\n    assert!(ready);\n}\n", "\n#[cfg(not(test))]\nfn f() {\n}\n"),
+        ("src/a.rs", "", "#[test]\n#[should_panic]\nfn refuses() {}\n"),
         (
             "src/a.rs",
             "impl<T> A<T>\nwhere\n{\n    assert!(ready);\n}\n",
             "impl<T> A<T>\nwhere\n{\n}\n",
         ),
         ("README.md", "assert x\n", "#[ignore]\n"),
-        (
-            "test_a.py",
-            "# assert old\nsay('assert x')\n",
-            "say('pytest.skip()')\n",
-        ),
-        (
-            "a.test.js",
-            "ok = /a/.test('b')\n",
-            "rows.skip(1); model.fit([1])\n",
-        ),
+        ("test_a.py", "# assert old\nsay('assert x')\n", "say('pytest.skip()')\n"),
+        ("a.test.js", "ok = /a/.test('b')\n", "rows.skip(1); model.fit([1])\n"),
     ] {
         assert_eq!(edited(path, old, new), [""; 0], "{new}");
     }
-    assert_eq!(
-        hits(
-            &[("tests/util.py", "X = 1\n"), ("tests/data.json", "{}")],
-            &[]
-        ),
-        []
-    );
+    assert_eq!(hits(&[("tests/util.py", "X = 1\n"), ("tests/data.json", "{}")], &[]), []);
     let test = "#[test]\nfn adds() {}\n";
-    let gathered = [
-        ("tests/it/cart.rs", test),
-        ("tests/it/main.rs", "mod cart;\n"),
-    ];
+    let gathered = [("tests/it/cart.rs", test), ("tests/it/main.rs", "mod cart;\n")];
     assert_eq!(hits(&[("tests/cart.rs", test)], &gathered), []);
 }

@@ -66,7 +66,5 @@ fn is_script(entry: &fs::DirEntry) -> bool {
     // Some file systems mark every file as executable, the sign-in's included.
     let by_mode =
         |file: &fs::Metadata| path.extension().is_none() && file.permissions().mode() & 0o111 != 0;
-    entry
-        .metadata()
-        .is_ok_and(|file| file.is_file() && (by_name || by_mode(&file)))
+    entry.metadata().is_ok_and(|file| file.is_file() && (by_name || by_mode(&file)))
 }

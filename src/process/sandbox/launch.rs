@@ -55,22 +55,14 @@ impl Sandbox {
         for (name, value) in set {
             // What the user lets through is inherited, so that no secret is written into the script.
             if env::var_os(name).as_deref() != value || !self.is_allowed(&name.to_string_lossy()) {
-                words.push(format!(
-                    "{}={}",
-                    quote(name),
-                    quote(value.unwrap_or_default())
-                ));
+                words.push(format!("{}={}", quote(name), quote(value.unwrap_or_default())));
             }
         }
         words.push(quote(command.get_program()));
         words.extend(command.get_args().map(quote));
         script += &format!("{} \"$@\"\nstatus=$?\n", words.join(" "));
         let folders: Vec<_> = self.checkout.bookkeeping().iter().map(quote).collect();
-        script
-            + &format!(
-                "find {} -type l -delete 2>/dev/null\nexit $status\n",
-                folders.join(" ")
-            )
+        script + &format!("find {} -type l -delete 2>/dev/null\nexit $status\n", folders.join(" "))
     }
 
     /// The command that runs `program` inside. Its arguments are still to be added.
@@ -89,10 +81,7 @@ impl Sandbox {
         };
         let mut mounts = self.mounts.clone();
         mounts.keep(program);
-        command
-            .args(mounts.arguments(&self.empty_file))
-            .arg("--")
-            .arg(program);
+        command.args(mounts.arguments(&self.empty_file)).arg("--").arg(program);
 
         let secret_name = regex!(
             r"(?i-u)(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|APIKEY|WEBHOOK)(_|$)|_(KEY|KEY_ID|PAT|AUTH|PASS)$"
@@ -120,9 +109,7 @@ impl Sandbox {
         struct Tidy(Vec<PathBuf>);
         impl Drop for Tidy {
             fn drop(&mut self) {
-                self.0
-                    .iter()
-                    .for_each(|folder| checkout::remove_symlinks(folder));
+                self.0.iter().for_each(|folder| checkout::remove_symlinks(folder));
             }
         }
         Tidy(self.checkout.bookkeeping())
@@ -130,14 +117,9 @@ impl Sandbox {
 }
 
 fn matches_any(patterns: &[impl AsRef<str>], name: &str) -> bool {
-    patterns
-        .iter()
-        .any(|pattern| WildMatch::new(pattern.as_ref()).matches(name))
+    patterns.iter().any(|pattern| WildMatch::new(pattern.as_ref()).matches(name))
 }
 
 fn quote(word: impl AsRef<OsStr>) -> String {
-    format!(
-        "'{}'",
-        word.as_ref().to_string_lossy().replace('\'', r"'\''")
-    )
+    format!("'{}'", word.as_ref().to_string_lossy().replace('\'', r"'\''"))
 }

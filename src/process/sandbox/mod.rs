@@ -52,12 +52,7 @@ pub struct SandboxSettings {
 
 impl Default for SandboxSettings {
     fn default() -> Self {
-        Self {
-            enabled: true,
-            writable: Vec::new(),
-            readable: Vec::new(),
-            env: Vec::new(),
-        }
+        Self { enabled: true, writable: Vec::new(), readable: Vec::new(), env: Vec::new() }
     }
 }
 
@@ -87,17 +82,11 @@ impl Sandbox {
         let install =
             "Install bubblewrap (`sudo apt install bubblewrap`, or `sudo dnf install bubblewrap`)";
         let otherwise = "or pass --no-sandbox to let the agent run with all of your rights.";
-        let trial = Command::new("bwrap")
-            .args(ISOLATION)
-            .args(["/bin/sh", "-c", ":"]);
+        let trial = Command::new("bwrap").args(ISOLATION).args(["/bin/sh", "-c", ":"]);
         match trial.deadline(Duration::from_secs(30)).output().await {
             Ok(output) if output.success() => Ok(()),
             Ok(output) => Err(Problem::new(
-                format!(
-                    "the sandbox cannot start: bwrap {}: {}",
-                    output.end,
-                    output.stderr_text()
-                ),
+                format!("the sandbox cannot start: bwrap {}: {}", output.end, output.stderr_text()),
                 format!("{install} and allow it unprivileged user namespaces, {otherwise}"),
             )),
             Err(error) => Err(Problem::new(
@@ -141,12 +130,7 @@ impl Sandbox {
         settings: &SandboxSettings,
     ) -> io::Result<Self> {
         let mut sandbox = Self::new(Purpose::Proof, checkout, state_dir)?;
-        for place in settings
-            .readable
-            .iter()
-            .chain(&settings.writable)
-            .filter_map(locate)
-        {
+        for place in settings.readable.iter().chain(&settings.writable).filter_map(locate) {
             sandbox.mounts.keep(&place);
         }
         sandbox.scrub_settings()?;
@@ -157,10 +141,7 @@ impl Sandbox {
         let checkout = checkout.resolved()?;
         let stand_ins = state_dir.join("sandbox");
         let mut private = fs::DirBuilder::new();
-        private
-            .recursive(true)
-            .mode(0o700)
-            .create(stand_ins.join("nothing"))?;
+        private.recursive(true).mode(0o700).create(stand_ins.join("nothing"))?;
         let stand_ins = stand_ins.canonicalize()?;
 
         let mut mounts = Mounts::default();
@@ -169,10 +150,7 @@ impl Sandbox {
         }
         let path = env::var_os("PATH").unwrap_or_default();
         let needed = places::NEEDED.iter().filter_map(locate);
-        for path in needed
-            .chain(env::split_paths(&path))
-            .chain([checkout.common_dir.clone()])
-        {
+        for path in needed.chain(env::split_paths(&path)).chain([checkout.common_dir.clone()]) {
             mounts.keep(&path);
         }
         for folder in places::SHADOWED.iter().filter_map(locate) {
@@ -180,11 +158,7 @@ impl Sandbox {
                 mounts.set(folder, View::Shadow);
             }
         }
-        for path in places::CREDENTIALS
-            .iter()
-            .filter_map(locate)
-            .chain([state_dir.into()])
-        {
+        for path in places::CREDENTIALS.iter().filter_map(locate).chain([state_dir.into()]) {
             // `GH_CONFIG_DIR=/dev/null` and the like name no store.
             if !path.starts_with("/dev") {
                 mounts.set(path, View::Hidden);
@@ -228,11 +202,7 @@ impl Sandbox {
 
     /// Lays a clean copy over each settings file that holds a credential, and over those it includes.
     fn scrub_settings(&mut self) -> io::Result<()> {
-        let Checkout {
-            git_dir,
-            common_dir,
-            ..
-        } = &self.checkout;
+        let Checkout { git_dir, common_dir, .. } = &self.checkout;
         let mut files: Vec<PathBuf> = places::SCRUBBED.iter().filter_map(locate).collect();
         files.extend([git_dir, common_dir].map(|dir| dir.join("config.worktree")));
         files.push(common_dir.join("config"));
@@ -252,8 +222,7 @@ impl Sandbox {
             );
             let clean = credentials::scrub(&text);
             if clean != text {
-                self.mounts
-                    .set(&real, View::From(stand_in(&self.stand_ins, &clean)?));
+                self.mounts.set(&real, View::From(stand_in(&self.stand_ins, &clean)?));
             }
             seen.push(real);
         }
@@ -284,11 +253,7 @@ impl Sandbox {
     /// Closes the checkout and the repository to writes.
     #[must_use]
     pub fn with_read_only_checkout(mut self) -> Self {
-        let Checkout {
-            worktree,
-            common_dir,
-            ..
-        } = &self.checkout;
+        let Checkout { worktree, common_dir, .. } = &self.checkout;
         self.mounts.close(worktree);
         self.mounts.close(common_dir);
         self

@@ -117,11 +117,8 @@ impl Mounts {
                 View::From(source) => ("--ro-bind", Some(source.as_path())),
                 View::Symlink(target) => ("--symlink", Some(target.as_path())),
             };
-            let words = [
-                Some(OsStr::new(flag)),
-                source.map(Path::as_os_str),
-                Some(path.as_os_str()),
-            ];
+            let words =
+                [Some(OsStr::new(flag)), source.map(Path::as_os_str), Some(path.as_os_str())];
             arguments.extend(words.into_iter().flatten().map(OsString::from));
         }
         arguments

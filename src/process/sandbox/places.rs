@@ -63,12 +63,8 @@ pub const NEEDED: &[&str] = &[
 ];
 
 /// Folders where tools expect to add things, or that hold a credential file which gets replaced.
-pub const SHADOWED: &[&str] = &[
-    "~",
-    "$XDG_CACHE_HOME",
-    "$XDG_CONFIG_HOME/git",
-    "$GRADLE_USER_HOME",
-];
+pub const SHADOWED: &[&str] =
+    &["~", "$XDG_CACHE_HOME", "$XDG_CONFIG_HOME/git", "$GRADLE_USER_HOME"];
 
 pub const CREDENTIALS: &[&str] = &[
     // GitHub, git and SSH
@@ -162,10 +158,7 @@ pub const CACHES: &[(&str, &[&str])] = &[
     ("cargo", &["$CARGO_HOME/registry", "$CARGO_HOME/git"]),
     ("npm", &["$npm_config_cache", "$XDG_CACHE_HOME/node-gyp"]),
     ("corepack", &["$XDG_CACHE_HOME/node/corepack"]),
-    (
-        "pnpm",
-        &["$XDG_DATA_HOME/pnpm/store", "$XDG_CACHE_HOME/pnpm"],
-    ),
+    ("pnpm", &["$XDG_DATA_HOME/pnpm/store", "$XDG_CACHE_HOME/pnpm"]),
     ("yarn", &["$XDG_CACHE_HOME/yarn", "~/.yarn/berry"]),
     ("bun", &["~/.bun/install/cache"]),
     ("deno", &["$XDG_CACHE_HOME/deno"]),
@@ -175,10 +168,7 @@ pub const CACHES: &[(&str, &[&str])] = &[
     ("pre-commit", &["$XDG_CACHE_HOME/pre-commit"]),
     ("go", &["$GOMODCACHE", "$GOPATH/pkg/sumdb", "$GOCACHE"]),
     ("mvn", &["~/.m2/repository"]),
-    (
-        "java",
-        &["$GRADLE_USER_HOME/caches", "$GRADLE_USER_HOME/wrapper"],
-    ),
+    ("java", &["$GRADLE_USER_HOME/caches", "$GRADLE_USER_HOME/wrapper"]),
     ("dotnet", &["~/.nuget/packages"]),
     ("composer", &["$XDG_CACHE_HOME/composer"]),
     ("ccache", &["$XDG_CACHE_HOME/ccache"]),
@@ -186,10 +176,8 @@ pub const CACHES: &[(&str, &[&str])] = &[
 ];
 
 /// What cargo locks, so that builds inside and outside take turns at its cache.
-pub const CACHE_LOCKS: &[&str] = &[
-    "$CARGO_HOME/.package-cache",
-    "$CARGO_HOME/.package-cache-mutate",
-];
+pub const CACHE_LOCKS: &[&str] =
+    &["$CARGO_HOME/.package-cache", "$CARGO_HOME/.package-cache-mutate"];
 
 /// Inside a cache, but holding programs that the user runs by name, or a daemon's address.
 pub const PRIVATE_IN_CACHES: &[&str] = &["$npm_config_cache/_npx", "$GRADLE_USER_HOME/daemon"];

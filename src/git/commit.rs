@@ -1,0 +1,242 @@
+//! What in a worktree is work, and the one function that commits it for the agent.
+
+use std::ffi::OsStr;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+
+use super::{Worktree, bytes, complaint, fields, line, maybe};
+use crate::ids::Sha;
+use crate::patience::interruptible;
+use crate::problem::Problem;
+use crate::process::Command;
+use crate::text;
+
+const LARGEST_NEW_FILE: u64 = 50 * 1000 * 1000;
+
+/// A new file that the driver will not commit.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LeftOut {
+    pub path: String,
+    pub reason: String,
+}
+
+#[derive(Default)]
+pub struct Uncommitted {
+    work: Vec<PathBuf>,
+    /// New files that the agent staged but that must not be committed.
+    unwanted: Vec<PathBuf>,
+    pub left_out: Vec<LeftOut>,
+}
+
+impl Uncommitted {
+    pub fn has_work(&self) -> bool {
+        !self.work.is_empty()
+    }
+}
+
+/// Files that agents keep for themselves.
+fn is_litter(path: &Path) -> bool {
+    const LITTER: [&str; 7] = [
+        ".claude/.cc-writes",
+        ".claude/settings.local.json",
+        ".claude/worktrees",
+        ".codex/sessions",
+        ".gemini/tmp",
+        ".opencode/node_modules",
+        "nohup.out",
+    ];
+    LITTER.iter().any(|litter| path.starts_with(litter))
+        || path.as_os_str().as_bytes().starts_with(b".aider.")
+}
+
+fn separated(paths: &[PathBuf]) -> Vec<u8> {
+    paths.iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"]).flatten().copied().collect()
+}
+
+impl Worktree {
+    /// Each path that differs from the head, with its two status letters.
+    pub(super) async fn status(&self, untracked: &str) -> Result<Vec<([u8; 2], PathBuf)>> {
+        // Looking into a nested repository would run whatever its own config names.
+        let status = [
+            "--no-optional-locks",
+            "status",
+            "--porcelain",
+            "-z",
+            "--no-renames",
+            "--ignore-submodules=dirty",
+            untracked,
+        ];
+        let listed = bytes(self.git(status)).await?;
+        Ok(fields(&listed)
+            .map(|entry| ([entry[0], entry[1]], OsStr::from_bytes(&entry[3..]).into()))
+            .collect())
+    }
+
+    /// The files and whole folders that git neither tracks nor ignores.
+    pub async fn untracked(&self) -> Result<Vec<String>> {
+        let status = self.status("--untracked-files=normal").await?;
+        Ok(status
+            .iter()
+            .filter(|(code, _)| code == b"??")
+            .map(|(_, path)| path.to_string_lossy().into_owned())
+            .collect())
+    }
+
+    /// `not_work` is what the set-up command left.
+    pub async fn uncommitted(&self, not_work: &[String]) -> Result<Uncommitted> {
+        let merged_in = match self.merging() {
+            Some(theirs) => self.repo.changed(&self.head().await?, &theirs).await?,
+            None => Vec::new(),
+        };
+        let mut found = Uncommitted::default();
+        for (code, path) in self.status("--untracked-files=all").await? {
+            let name = path.to_string_lossy().into_owned();
+            let is_new = (code == *b"??" || code.contains(&b'A')) && !merged_in.contains(&name);
+            if is_new && (is_litter(&path) || not_work.iter().any(|left| path.starts_with(left))) {
+                found.unwanted.push(path);
+            } else if let Some(reason) = is_new.then(|| self.objection(&path, code)).flatten() {
+                found.left_out.push(LeftOut { path: name, reason: reason.to_owned() });
+                found.unwanted.push(path);
+            } else {
+                found.work.push(path);
+            }
+        }
+        Ok(found)
+    }
+
+    fn objection(&self, path: &Path, code: [u8; 2]) -> Option<&'static str> {
+        let full = self.path.join(path);
+        let file = full.symlink_metadata().ok()?;
+        if file.is_dir() {
+            return (code == *b"??").then_some("it is a repository of its own");
+        } else if file.len() > LARGEST_NEW_FILE {
+            return Some("it is over 50 MB");
+        } else if !file.is_file() {
+            return None;
+        }
+        let read = || {
+            let (mut file, mut chunk) = (std::fs::File::open(&full)?, Vec::new());
+            loop {
+                let more = file.by_ref().take(1 << 20).read_to_end(&mut chunk)?;
+                match text::secret_reason(path, &chunk) {
+                    // The tail is kept for a token that lies across two chunks.
+                    None if more == 1 << 20 => drop(chunk.drain(..chunk.len() - 8192)),
+                    reason => return std::io::Result::Ok(reason),
+                }
+            }
+        };
+        read().unwrap_or(Some("it cannot be read"))
+    }
+
+    async fn stage(&self, found: &Uncommitted, git: impl Fn(&[&str]) -> Command) -> Result<()> {
+        if !found.unwanted.is_empty() {
+            bytes(
+                git(&["update-index", "--force-remove", "-z", "--stdin"])
+                    .stdin(separated(&found.unwanted)),
+            )
+            .await?;
+        }
+        let add = git(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"]);
+        bytes(add.stdin(separated(&found.work))).await.map(drop)
+    }
+
+    /// The tree that committing now would make. The index stays as it is.
+    pub async fn snapshot(&self, not_work: &[String]) -> Result<Sha> {
+        let found = self.uncommitted(not_work).await?;
+        if !found.has_work() {
+            return self.repo.tree_of(&self.head().await?).await;
+        }
+        let folder = tempfile::tempdir_in(self.git_dir())?;
+        let (index, real) = (folder.path().join("index"), self.git_dir().join("index"));
+        std::fs::copy(&real, &index)?;
+        // git tells by the index's age which files may have changed within the same second.
+        std::fs::File::open(&index)?.set_modified(real.metadata()?.modified()?)?;
+        let git = |args: &[&str]| self.git(args).env("GIT_INDEX_FILE", &index);
+        self.stage(&found, git).await?;
+        line(git(&["write-tree"])).await.map(Sha::new)
+    }
+
+    /// Commits the work, and finishes a merge. It adds no commit where there is neither.
+    pub async fn commit(&self, message: &str, not_work: &[String]) -> Result<Vec<LeftOut>> {
+        let mut tries = 0;
+        loop {
+            let found = self.uncommitted(not_work).await?;
+            if found.has_work() || !found.unwanted.is_empty() {
+                self.stage(&found, |args| self.git(args)).await?;
+            }
+            let merging = self.merging().is_some();
+            if !merging
+                && (!found.has_work()
+                    || maybe(self.git(["diff-index", "--cached", "--quiet", "HEAD"]))
+                        .await?
+                        .is_some())
+            {
+                return Ok(found.left_out);
+            }
+            // Finding a commit empty would make git look into nested repositories.
+            let commit = self.with_hooks().await?.args(["commit", "--quiet", "--allow-empty"]);
+            let commit = match merging {
+                true => commit.args(["--no-edit", "--cleanup=strip"]),
+                false => commit.args(["--cleanup=whitespace", "--file=-"]).stdin(message),
+            };
+            let output = interruptible(commit, &self.repo.stop).output().await?;
+            tries += 1;
+            if output.success() {
+                self.record_tip().await?;
+                return Ok(found.left_out);
+            }
+            // A hook that formats files fails the first time, and passes once they are staged.
+            if tries == 2 || self.repo.stop.requested().is_some() {
+                bail!(Problem::new(
+                    format!("git refused the commit: {}", complaint(&output)),
+                    "Mend it in the worktree, then run the same command again.",
+                ));
+            }
+        }
+    }
+
+    /// Moves those of these files that git does not track to `keep`.
+    pub async fn set_aside_untracked(&self, files: &[String], keep: &Path) -> Result<()> {
+        let status = self.status("--untracked-files=all").await?;
+        let mut untracked = status.iter().filter(|(code, path)| {
+            code == b"??" && files.iter().any(|file| path.as_os_str() == file.as_str())
+        });
+        untracked.try_for_each(|(_, path)| self.move_out(path, keep))
+    }
+
+    fn move_out(&self, file: &Path, keep: &Path) -> Result<()> {
+        let kept = keep.join(file);
+        std::fs::create_dir_all(kept.parent().unwrap_or(keep))?;
+        Ok(std::fs::rename(self.path.join(file), kept)?)
+    }
+
+    /// Takes the worktree back to the tree `to` from the tree `from`, moving what differs to `keep`.
+    pub async fn set_aside(&self, from: &Sha, to: &Sha, keep: &Path) -> Result<()> {
+        let differing = async |letters| {
+            let list =
+                ["diff-tree", "-r", "-z", "--name-only", letters, to.as_str(), from.as_str()];
+            bytes(self.git(list)).await
+        };
+        for name in fields(&differing("--diff-filter=AMT").await?) {
+            self.move_out(OsStr::from_bytes(name).as_ref(), keep)?;
+        }
+        let restored = differing("--diff-filter=DMT").await?;
+        if !restored.is_empty() {
+            let restore = [
+                "--literal-pathspecs",
+                "restore",
+                "--worktree",
+                "--pathspec-from-file=-",
+                "--pathspec-file-nul",
+                "--source",
+                to.as_str(),
+            ];
+            bytes(self.git(restore).stdin(restored)).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,173 @@
+//! From an ending to its summary: saving the work, telling GitHub, cleaning up.
+
+use std::rc::Rc;
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::Driver;
+use crate::git::{Pushed, Scratch};
+use crate::problem::Problem;
+use crate::report::summary::Summary;
+use crate::run::claim::Claim;
+use crate::run::ending::{Ending, Leave, Outcome};
+use crate::run::event::{Event, Task};
+use crate::run::plan::{CLAIMED_LABEL, READY_LABEL, Role};
+
+impl Driver {
+    pub(super) async fn finish(mut self, mut ending: Ending, claim: Claim) -> Summary {
+        let run = Rc::clone(&self.run);
+        run.tracker.step("finishing");
+        self.slot = None;
+        if let Some((_, task)) = self.validation.take() {
+            // After a stop it ends by itself, and reaps what it started.
+            if run.context.stop.requested().is_none() {
+                task.abort();
+            }
+            let _ = task.await;
+        }
+        let attached = self.worktree.attach();
+        if ending.leave == Leave::Draft {
+            // First, so that what is pushed next is never taken for finished work.
+            run.shrug("make the pull request a draft", self.make_draft().await);
+            if attached && let Err(error) = self.salvage().await {
+                let cause = Problem::of(&error).cause;
+                ending.details.extend(
+                    (ending.cause.as_ref() != Some(&cause))
+                        .then(|| format!("The work could not be pushed: {cause}")),
+                );
+            }
+        }
+
+        let resumable = ending.outcome == Outcome::Interrupted || ending.leave == Leave::Untouched;
+        let kept = attached
+            && (resumable
+                || !run
+                    .shrug("inspect the worktree", self.is_all_on_origin().await)
+                    .unwrap_or(false));
+        let mut summary = Summary::of(&run.state(), &ending, Timestamp::now());
+        (summary.resumable, summary.worktree) =
+            (resumable, kept.then(|| run.plan.worktree.clone()));
+
+        let ours = claim.confirm().await.is_ok();
+        let comment = async {
+            if ours && ending.leave != Leave::Untouched {
+                self.update_comment(Some(&summary)).await;
+            }
+        };
+        let labels = async {
+            if ours && run.plan.is_on_issue() {
+                self.settle_issue(&summary).await;
+            }
+        };
+        let local = async {
+            run.shrug(
+                "remove a disposable checkout",
+                Scratch::clear(&run.repo, &run.folder.scratch()).await,
+            );
+            if attached && !kept {
+                run.shrug("remove the worktree", self.worktree.remove().await);
+            }
+            if ending.outcome == Outcome::Merged {
+                run.shrug("delete the branch", self.delete_branch().await);
+            }
+            run.shrug("remove fetched refs", run.repo.forget(&self.wanted.space).await);
+        };
+        futures::join!(comment, labels, local);
+        run.shrug("release the Claim", claim.release().await);
+        run.shrug(
+            "record the ending",
+            run.record(Event::Ended { summary: Box::new(summary.clone()) }),
+        );
+        summary
+    }
+
+    async fn make_draft(&self) -> Result<()> {
+        let pull = self.run.progress().pull.clone().filter(|_| self.run.plan.is_on_issue());
+        if let Some(pull) = pull.filter(|_| !self.is_still_draft()) {
+            self.github().make_draft(&pull).await?;
+        }
+        Ok(())
+    }
+
+    fn is_still_draft(&self) -> bool {
+        self.facts.pull.as_ref().is_some_and(|pull| pull.draft) && !self.run.progress().readied
+    }
+
+    /// Commits and pushes whatever the worktree holds, but for an unfinished merge.
+    async fn salvage(&mut self) -> Result<()> {
+        self.run.tracker.step("saving the work");
+        self.sandbox_hooks()?;
+        let (work, mut left_out) =
+            { (self.run.progress().work.clone(), self.run.progress().left_out.clone()) };
+        let (mut hits, mut committed) = (Vec::new(), Ok(()));
+        if let Some(work) = &work {
+            self.worktree.realign(&work.floor).await?;
+            if self.unfinished_merge(&work.task).await?.is_none() {
+                hits = self.hits(work, &self.worktree.snapshot(&self.not_work()).await?).await?;
+                let task = Some(&work.task).filter(|task| matches!(task, Task::Conflict(_)));
+                committed = self
+                    .worktree
+                    .commit(&self.commit_message(task), &self.not_work())
+                    .await
+                    .map(|left| left_out = left);
+                self.worktree.drop_idle_commits(&work.floor).await?;
+            }
+        }
+        let head = self.fit_head().await?;
+        // The work matters more than the record of it: a full disk must not stop the push.
+        let _ = self.run.record(Event::Salvaged { head: head.clone(), hits, left_out });
+        if !self.origin_has(&head).await? && self.push_head(head).await? == Pushed::Overtaken {
+            anyhow::bail!("somebody else has pushed to {}", self.run.plan.branch);
+        }
+        committed
+    }
+
+    async fn origin_has(&self, commit: &crate::ids::Sha) -> Result<bool> {
+        let pushed = self.run.progress().on_origin.clone().filter(|_| self.is_taken_away());
+        for tip in self.tips.branch.iter().chain([&self.tips.base]).chain(&pushed) {
+            if self.run.repo.contains(tip, commit).await? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    async fn is_all_on_origin(&self) -> Result<bool> {
+        self.worktree.record_tip().await?;
+        let uncommitted = self.worktree.uncommitted(&self.not_work()).await?;
+        let clean = !uncommitted.has_work()
+            && uncommitted.left_out.is_empty()
+            && self.worktree.merging().is_none();
+        Ok(clean && self.origin_has(&self.worktree.head().await?).await?)
+    }
+
+    /// Closes a merged issue and takes off the labels. Pickup leaves an issue alone until it is relabelled.
+    async fn settle_issue(&self, summary: &Summary) {
+        let (run, github, number) = (&self.run, self.github(), self.run.plan.number);
+        let close = async {
+            if summary.outcome == Outcome::Merged {
+                run.shrug("close the issue", github.close_issue(number).await);
+            }
+        };
+        let unlabel = async {
+            if run.plan.labelled_ready && summary.outcome != Outcome::Interrupted {
+                run.shrug("remove a label", github.remove_label(number, READY_LABEL).await);
+            }
+            run.shrug("remove a label", github.remove_label(number, CLAIMED_LABEL).await);
+        };
+        futures::join!(close, unlabel);
+    }
+
+    /// Only while it is still at the merged head, and never a fork's or one that others build on.
+    async fn delete_branch(&self) -> Result<()> {
+        let plan = &self.run.plan;
+        let merged = self.run.progress().merge.as_ref().map(|merge| merge.head.clone());
+        let shared = matches!(plan.role, Role::Adopted { .. } | Role::Spec)
+            && self.github().is_base_of_open_pulls(&plan.branch).await?;
+        if let Some(head) = merged.filter(|_| plan.fork.is_none() && !shared) {
+            self.run.repo.swap(&format!("refs/heads/{}", plan.branch), Some(&head), None).await?;
+        }
+        Ok(())
+    }
+}
