@@ -21,10 +21,7 @@ const DESCRIPTION: &str = "Written by a colleague.";
 /// Opens #254, whose CI has failed.
 fn red_pull(s: &Stage, branch: &str) {
     s.repository([ci(&["test"])]).hub().in_the_past(|hub| {
-        hub.push(
-            branch,
-            &[("topic.txt", ""), ("bugs/test", "expected 3, found 4")],
-        );
+        hub.push(branch, &[("topic.txt", ""), ("bugs/test", "expected 3, found 4")]);
         hub.open_pull(branch, DESCRIPTION);
     });
 }
@@ -34,6 +31,7 @@ fn a_red_pull_request_is_repaired(s: &Stage) {
     s.agent("ci-fix", MEND);
     s.run("repair 254 --merge").merged();
     assert!(s.hub().file(MAIN, "topic.txt").is_some());
+    assert_eq!(s.hub().branches(), [MAIN]);
     s.had_sessions(&["ci-fix"]).saw(Op::OpenPull, 0);
 }
 
@@ -41,8 +39,7 @@ fn a_green_one_needs_no_session_and_no_push(s: &Stage) {
     s.repository([ci(&["test"])]);
     s.hub().push("topic", &[("topic.txt", "")]);
     s.hub().open_pull("topic", DESCRIPTION);
-    s.run("repair https://github.com/acme/widgets/pull/254")
-        .ready();
+    s.run("repair https://github.com/acme/widgets/pull/254").ready();
     s.had_sessions(&[]).saw(Op::Push, 0);
 }
 
@@ -55,8 +52,7 @@ fn with_no_argument_it_takes_the_current_branch(s: &Stage) {
 }
 
 fn with_no_argument_and_no_pull_request_it_refuses(s: &Stage) {
-    s.repository([ci(&["test"])])
-        .sh("git checkout -q -b lonely");
+    s.repository([ci(&["test"])]).sh("git checkout -q -b lonely");
     s.run("repair").refused("lonely").says("thirdshift repair");
     s.sh("git checkout -q --detach");
     s.run("repair").refused("thirdshift repair");
@@ -70,11 +66,7 @@ fn a_failure_leaves_it_as_it_was(s: &Stage) {
 }
 
 fn a_draft_is_marked_ready_before_the_ci_that_counts(s: &Stage) {
-    s.repository([Workflow {
-        skips_drafts: true,
-        on_ready: true,
-        ..ci(&["test"])
-    }]);
+    s.repository([Workflow { skips_drafts: true, on_ready: true, ..ci(&["test"]) }]);
     s.hub().in_the_past(|hub| {
         hub.push("topic", &[("topic.txt", "")]);
         hub.open_pull_as(COLLEAGUE, "topic", MAIN, DESCRIPTION, true);

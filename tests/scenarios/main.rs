@@ -119,9 +119,5 @@ fn main() {
     let scenarios = || FILES.iter().copied().flatten();
     let with_fake = scenarios().map(|scenario| scenario.trial(Door::Fake));
     let with_real = scenarios().map(|scenario| scenario.trial(Door::Real));
-    libtest_mimic::run(
-        &Arguments::from_args(),
-        with_fake.chain(with_real).collect(),
-    )
-    .exit();
+    libtest_mimic::run(&Arguments::from_args(), with_fake.chain(with_real).collect()).exit();
 }

@@ -34,8 +34,7 @@ scenarios![
 ];
 
 fn works_with_origin(s: &Stage, url: &str) {
-    s.repository([ci(&["test"])])
-        .sh(&format!("git remote set-url origin '{url}'"));
+    s.repository([ci(&["test"])]).sh(&format!("git remote set-url origin '{url}'"));
     s.run("merge-run 253").merged();
 }
 
@@ -61,34 +60,22 @@ fn an_enterprise_host(s: &Stage) {
 }
 
 fn an_upstream_beside_origin(s: &Stage) {
-    s.repository([ci(&["test"])])
-        .sh("git remote add upstream git@github.com:other/widgets.git");
-    s.env("GH_REPO", "other/widgets")
-        .run("merge-run 253")
-        .merged();
+    s.repository([ci(&["test"])]).sh("git remote add upstream git@github.com:other/widgets.git");
+    s.env("GH_REPO", "other/widgets").run("merge-run 253").merged();
 }
 
 fn a_subfolder_of_a_dirty_checkout(s: &Stage) {
     s.repository_with([ci(&["test"])], &[("src/lib.txt", "")]);
     s.sh("echo staged > README.md; git add .; echo unstaged > src/lib.txt; echo untracked > notes.txt");
     s.cd("clone/src").run("run 253").ready();
-    assert_eq!(
-        s.hub().git(&["diff", "--name-only", MAIN, BRANCH]),
-        "issue-253.txt"
-    );
+    assert_eq!(s.hub().git(&["diff", "--name-only", MAIN, BRANCH]), "issue-253.txt");
 }
 
 fn a_linked_worktree(s: &Stage) {
-    s.repository([ci(&["test"])])
-        .sh("git worktree add -q -b side ../side");
-    s.cd("side")
-        .sh("git commit -q --allow-empty -m 'Not for the Run'");
+    s.repository([ci(&["test"])]).sh("git worktree add -q -b side ../side");
+    s.cd("side").sh("git commit -q --allow-empty -m 'Not for the Run'");
     s.run("run 253").ready();
-    assert_eq!(
-        s.hub()
-            .git(&["rev-list", "--count", &format!("{MAIN}..{BRANCH}")]),
-        "1"
-    );
+    assert_eq!(s.hub().git(&["rev-list", "--count", &format!("{MAIN}..{BRANCH}")]), "1");
 }
 
 fn a_clone_that_is_behind_origin(s: &Stage) {
@@ -102,24 +89,17 @@ fn a_shallow_clone(s: &Stage) {
     s.repository([ci(&["test"])]);
     s.hub().push(MAIN, &[("news.txt", "")]);
     s.sh("git clone -q --depth 1 git@github.com:acme/widgets.git ../shallow");
-    s.hub().on(Event::Started("test"), |hub| {
-        drop(hub.push(MAIN, &[("more.txt", "")]))
-    });
+    s.hub().on(Event::Started("test"), |hub| drop(hub.push(MAIN, &[("more.txt", "")])));
     s.cd("shallow").run("merge-run 253").merged();
 }
 
 fn an_issue_in_each_of_its_forms(s: &Stage) {
     s.repository([]);
-    for form in [
-        "'#N'",
-        "Acme/Widgets#N",
-        "https://github.com/acme/widgets/issues/N#issuecomment-1",
-    ] {
+    for form in
+        ["'#N'", "Acme/Widgets#N", "https://github.com/acme/widgets/issues/N#issuecomment-1"]
+    {
         let issue = s.hub().file_issue("Add a part", "The part exists.");
-        let pull = s
-            .run(&format!("run {}", form.replace('N', &issue.to_string())))
-            .ready()
-            .pull();
+        let pull = s.run(&format!("run {}", form.replace('N', &issue.to_string()))).ready().pull();
         assert_eq!(pull.closes(), [issue]);
     }
 }
@@ -153,33 +133,17 @@ fn a_pull_request_given_to_run(s: &Stage) {
 }
 
 fn another_repository(s: &Stage) {
-    refuses(
-        s.repository([]),
-        "run other/gadgets#253",
-        "other/gadgets",
-        "clone",
-    );
-    refuses(
-        s,
-        "run https://git.example.com/acme/widgets/issues/253",
-        "github.com",
-        "clone",
-    );
+    refuses(s.repository([]), "run other/gadgets#253", "other/gadgets", "clone");
+    refuses(s, "run https://git.example.com/acme/widgets/issues/253", "github.com", "clone");
 }
 
 fn no_such_repository(s: &Stage) {
-    s.repository([])
-        .sh("git remote set-url origin git@github.com:acme/gone.git");
+    s.repository([]).sh("git remote set-url origin git@github.com:acme/gone.git");
     refuses(s, "run 253", "acme/gone", "gh auth status");
 }
 
 fn no_such_base(s: &Stage) {
-    refuses(
-        s.repository([]),
-        "run 253 --base nowhere",
-        "nowhere",
-        "--base",
-    );
+    refuses(s.repository([]), "run 253 --base nowhere", "nowhere", "--base");
 }
 
 fn not_a_clone(s: &Stage) {
@@ -201,36 +165,21 @@ fn gh_is_missing(s: &Stage) {
 }
 
 fn gh_is_signed_out(s: &Stage) {
-    s.repository([])
-        .env_remove("GH_TOKEN")
-        .env_remove("GH_ENTERPRISE_TOKEN");
+    s.repository([]).env_remove("GH_TOKEN").env_remove("GH_ENTERPRISE_TOKEN");
     refuses(s, "run 253", "not signed in", "gh auth login");
 }
 
 fn the_token_is_rejected(s: &Stage) {
-    refuses(
-        s.repository([]).env("GH_TOKEN", "expired"),
-        "run 253",
-        "token",
-        "gh auth login",
-    );
+    refuses(s.repository([]).env("GH_TOKEN", "expired"), "run 253", "token", "gh auth login");
 }
 
 fn no_agent(s: &Stage) {
-    refuses(
-        s.repository([]).unset("agent").without("claude"),
-        "run 253",
-        "claude",
-        "npm install",
-    );
+    refuses(s.repository([]).unset("agent").without("claude"), "run 253", "claude", "npm install");
     refuses(s, "run 253 --agent nobody", "nobody", "codex");
 }
 
 fn no_right_to_push(s: &Stage) {
-    s.repository([])
-        .hub()
-        .people
-        .insert(OPERATOR.to_owned(), Permission::Read);
+    s.repository([]).hub().people.insert(OPERATOR.to_owned(), Permission::Read);
     refuses(s, "run 253", "push", "write access");
 }
 

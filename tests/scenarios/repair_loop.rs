@@ -43,17 +43,10 @@ fn declined(s: &Stage, ending: Ending) {
 
 fn a_run_ends_with_a_ready_pull_request(s: &Stage) {
     s.repository([ci(&["test"])]);
-    s.agent(
-        "implement",
-        "echo 1 > widget.txt; echo 'Counts the widgets.'",
-    );
+    s.agent("implement", "echo 1 > widget.txt; echo 'Counts the widgets.'");
     let pull = s.run("run 253").ready().pull();
     assert_eq!((pull.branch.as_str(), pull.base.as_str()), (BRANCH, MAIN));
-    assert!(
-        pull.body.contains("Counts the widgets.") && pull.closes() == [ISSUE],
-        "{}",
-        pull.body
-    );
+    assert!(pull.body.contains("Counts the widgets.") && pull.closes() == [ISSUE], "{}", pull.body);
     assert!(s.prompts("implement")[0].contains("Widgets can be counted."));
     let comments = s.hub().comments_on(pull.number);
     assert!(
@@ -84,9 +77,7 @@ fn a_flake_passes_on_its_rerun(s: &Stage) {
     s.repository([ci(&["test"])]);
     s.hub().script("test", [Fail, Pass]);
     s.run("run 253").ready();
-    s.had_sessions(&["implement", "ci-fix"])
-        .saw(Op::Rerun, 1)
-        .saw(Op::Push, 1);
+    s.had_sessions(&["implement", "ci-fix"]).saw(Op::Rerun, 1).saw(Op::Push, 1);
 }
 
 fn a_flake_passes_on_its_rerun_in_a_merge_run(s: &Stage) {
@@ -125,9 +116,7 @@ fn a_refused_rerun_is_shown_and_declined(s: &Stage) {
         "Unable to retry this workflow run because it was created over a month ago";
     s.repository([ci(&["test"])]);
     s.hub().script("test", [Fail]);
-    s.hub()
-        .fault(Op::Rerun, Fault::Refuse(403, REFUSAL))
-        .always();
+    s.hub().fault(Op::Rerun, Fault::Refuse(403, REFUSAL)).always();
     declined(s, s.run("run 253 --json").says(REFUSAL));
     s.saw(Op::Rerun, 1);
 }
@@ -138,15 +127,9 @@ fn only_the_own_failures_workflow_is_rerun(s: &Stage) {
         &[("bugs/links", "a dead link")],
     );
     s.hub().script("test", [Fail, Pass]);
-    s.run("run 253")
-        .failed("CI red on links, which also fails on main");
-    let rerun: Vec<_> = s
-        .hub()
-        .runs
-        .iter()
-        .filter(|run| run.reruns > 0)
-        .map(|run| run.workflow)
-        .collect();
+    s.run("run 253").failed("CI red on links, which also fails on main");
+    let rerun: Vec<_> =
+        s.hub().runs.iter().filter(|run| run.reruns > 0).map(|run| run.workflow).collect();
     assert_eq!(rerun, [0]);
     s.had_sessions(&["implement", "ci-fix"]).saw(Op::Rerun, 1);
 }
@@ -170,10 +153,8 @@ fn each_failed_workflow_gets_a_request(s: &Stage) {
 
 fn a_repair_that_commits_needs_no_rerun(s: &Stage) {
     s.repository([ci(&["test"])]);
-    s.agent("implement", BREAK).agent(
-        "ci-fix",
-        &format!("{MEND}; git commit -qam 'Count from one'"),
-    );
+    s.agent("implement", BREAK)
+        .agent("ci-fix", &format!("{MEND}; git commit -qam 'Count from one'"));
     s.run("merge-run 253").merged();
     s.had_sessions(&["implement", "ci-fix"]).saw(Op::Rerun, 0);
 }
@@ -219,35 +200,26 @@ fn what_the_repair_says_decides_nothing(s: &Stage) {
     s.hub().script("test", [Fail, Pass]);
     s.agent("ci-fix", &format!("echo '{NOTE}'"));
     let body = s.run("run 253").ready().pull().body;
-    assert!(
-        body.split_once("CI notes")
-            .is_some_and(|(_, notes)| notes.contains(NOTE)),
-        "{body}"
-    );
+    assert!(body.split_once("CI notes").is_some_and(|(_, notes)| notes.contains(NOTE)), "{body}");
     s.saw(Op::Rerun, 1);
 }
 
 fn a_later_head_has_a_rerun_of_its_own(s: &Stage) {
     s.repository([ci(&["test"])]);
     s.hub().script("test", [Fail, Pass, Fail, Pass]);
-    s.hub().on_nth(2, Event::Finished("test"), |hub| {
-        drop(hub.push(MAIN, &[("news.txt", "")]))
-    });
+    s.hub().on_nth(2, Event::Finished("test"), |hub| drop(hub.push(MAIN, &[("news.txt", "")])));
     s.run("merge-run 253").merged();
-    s.had_sessions(&["implement", "ci-fix", "ci-fix"])
-        .saw(Op::Rerun, 2);
+    s.had_sessions(&["implement", "ci-fix", "ci-fix"]).saw(Op::Rerun, 2);
 }
 
 fn the_rerun_waits_for_slower_checks(s: &Stage) {
     s.repository([ci(&["test"]), Workflow::new("Nightly", [job("slow")])]);
     s.hub().script("test", [Fail, Pass]);
     s.hub().hold("slow");
-    s.hub().on(Event::Session("ci-fix"), |hub| {
-        hub.after(Wait::Looks(5), |hub| hub.release("slow"))
-    });
-    s.hub().on(Event::Before(Op::Rerun), |hub| {
-        assert_eq!(hub.happened(Event::Finished("slow")), 1)
-    });
+    s.hub()
+        .on(Event::Session("ci-fix"), |hub| hub.after(Wait::Looks(5), |hub| hub.release("slow")));
+    s.hub()
+        .on(Event::Before(Op::Rerun), |hub| assert_eq!(hub.happened(Event::Finished("slow")), 1));
     s.run("run 253").ready();
     s.had_sessions(&["implement", "ci-fix"]).saw(Op::Rerun, 1);
 }
@@ -257,45 +229,30 @@ fn a_repair_is_given_the_evidence(s: &Stage) {
     s.agent("implement", BREAK).agent("ci-fix", MEND);
     s.run("run 253").ready();
     let prompt = &s.prompts("ci-fix")[0];
-    assert!(
-        prompt.contains("Run test") && prompt.contains("expected 3, found 4"),
-        "{prompt}"
-    );
+    assert!(prompt.contains("Run test") && prompt.contains("expected 3, found 4"), "{prompt}");
 }
 
 fn an_inherited_failure_gets_no_repair(s: &Stage) {
     s.repository_with([ci(&["lint", "test"])], &[("bugs/test", "broken before")]);
     let base = s.hub().tip(MAIN).unwrap();
     let cause = format!("CI red on test, which also fails on main at {base:.7}");
-    s.run("merge-run 253")
-        .failed(&cause)
-        .says("https://github.com/acme/widgets/actions/runs/");
+    s.run("merge-run 253").failed(&cause).says("https://github.com/acme/widgets/actions/runs/");
     s.had_sessions(&["implement"]);
 }
 
 fn an_inherited_failure_goes_away_with_the_base(s: &Stage) {
     s.repository_with([ci(&["test"])], &[("bugs/test", "broken before")]);
-    s.hub().on(Event::Started("test"), |hub| {
-        drop(hub.push(MAIN, &[("bugs/test", DELETED)]))
-    });
+    s.hub().on(Event::Started("test"), |hub| drop(hub.push(MAIN, &[("bugs/test", DELETED)])));
     s.run("run 253").ready();
     s.had_sessions(&["implement"]).saw(Op::Push, 2);
 }
 
 fn repairs_run_out(s: &Stage) {
     s.repository([ci(&["test"])]);
-    s.agent("implement", BREAK)
-        .agent("ci-fix", "echo again >> attempts.txt");
+    s.agent("implement", BREAK).agent("ci-fix", "echo again >> attempts.txt");
     s.run("run 253").failed("5 Repairs");
     assert_eq!(s.prompts("ci-fix").len(), 5);
-    assert_eq!(
-        s.hub()
-            .file(BRANCH, "attempts.txt")
-            .unwrap()
-            .lines()
-            .count(),
-        5
-    );
+    assert_eq!(s.hub().file(BRANCH, "attempts.txt").unwrap().lines().count(), 5);
 }
 
 fn a_rerun_costs_no_repair(s: &Stage) {

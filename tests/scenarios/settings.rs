@@ -19,17 +19,13 @@ const FILE: &str = ".thirdshift.toml";
 
 /// Runs with Repairs that never help, and counts them.
 fn repairs_allowed(s: &Stage) -> usize {
-    s.agent("implement", BREAK)
-        .agent("ci-fix", "echo again >> attempts.txt");
+    s.agent("implement", BREAK).agent("ci-fix", "echo again >> attempts.txt");
     s.run("run 253").failed("Repair");
     s.prompts("ci-fix").len()
 }
 
 fn the_base_branchs_file_overrides_the_users(s: &Stage) {
-    s.repository_with(
-        [ci(&["test"])],
-        &[(FILE, "\u{feff}[budget]\r\nrepairs = 1\r\n")],
-    );
+    s.repository_with([ci(&["test"])], &[(FILE, "\u{feff}[budget]\r\nrepairs = 1\r\n")]);
     assert_eq!(repairs_allowed(s.set("budget.repairs = 3")), 1);
 }
 
@@ -40,42 +36,28 @@ fn a_flag_overrides_the_base_branchs_file(s: &Stage) {
 }
 
 fn neither_the_checkout_nor_the_branch_has_a_say(s: &Stage) {
-    s.repository([ci(&["test"])])
-        .write("clone/.thirdshift.toml", "budget.repairs = 2");
+    s.repository([ci(&["test"])]).write("clone/.thirdshift.toml", "budget.repairs = 2");
     s.hub().push(MAIN, &[(FILE, "budget.repairs = 1")]);
     s.hub().push(BRANCH, &[(FILE, "budget.repairs = 3")]);
     assert_eq!(repairs_allowed(s), 1);
 }
 
 fn the_users_file_follows_xdg_config_home(s: &Stage) {
-    s.repository([ci(&["test"])])
-        .set("budget.repairs = 1")
-        .sh("mv ~/.config ../config");
-    assert_eq!(
-        repairs_allowed(s.env("XDG_CONFIG_HOME", s.path("config"))),
-        1
-    );
+    s.repository([ci(&["test"])]).set("budget.repairs = 1").sh("mv ~/.config ../config");
+    assert_eq!(repairs_allowed(s.env("XDG_CONFIG_HOME", s.path("config"))), 1);
 }
 
 fn state_is_private_and_follows_xdg_state_home(s: &Stage) {
     s.repository([]).env("XDG_STATE_HOME", s.path("state"));
     s.run("run 253").ready();
-    assert!(
-        s.hub().sessions()[0]
-            .folder
-            .starts_with(s.path("state/thirdshift"))
-    );
+    assert!(s.hub().sessions()[0].folder.starts_with(s.path("state/thirdshift")));
     assert!(s.sh("ls -ld ../state/thirdshift").starts_with("drwx------"));
     assert!(!s.path("home/.local/state/thirdshift").exists());
 }
 
 fn the_setup_command_runs_before_the_agent(s: &Stage) {
-    let files = [
-        (FILE, "setup.command = 'echo installed > packages'"),
-        (".gitignore", "packages"),
-    ];
-    s.repository_with([ci(&["test"])], &files)
-        .agent("implement", "cp packages widget.txt");
+    let files = [(FILE, "setup.command = 'echo installed > packages'"), (".gitignore", "packages")];
+    s.repository_with([ci(&["test"])], &files).agent("implement", "cp packages widget.txt");
     s.run("run 253").ready();
     assert_eq!(s.hub().file(BRANCH, "widget.txt").unwrap(), "installed");
 }

@@ -23,9 +23,7 @@ pub(super) fn op(query: &str) -> Op {
         ("enqueuePullRequest", Op::Enqueue),
         ("checkSuites", Op::Look),
     ];
-    ops.into_iter()
-        .find(|(field, _)| query.contains(field))
-        .map_or(Op::Read, |(_, op)| op)
+    ops.into_iter().find(|(field, _)| query.contains(field)).map_or(Op::Read, |(_, op)| op)
 }
 
 fn error(status: u16, message: &str) -> Value {
@@ -38,10 +36,7 @@ fn error(status: u16, message: &str) -> Value {
 }
 
 pub(super) fn refusal(status: u16, message: &str) -> Reply {
-    Reply::json(
-        200,
-        &json!({ "data": null, "errors": [error(status, message)] }),
-    )
+    Reply::json(200, &json!({ "data": null, "errors": [error(status, message)] }))
 }
 
 /// What a document asks for at worst, known before it runs.
@@ -60,19 +55,12 @@ struct Execution<'a> {
 
 impl Hub {
     pub(super) fn graphql(&mut self, body: &Value) -> Reply {
-        let mut execution = Execution {
-            variables: &body["variables"],
-            errors: Vec::new(),
-        };
+        let mut execution = Execution { variables: &body["variables"], errors: Vec::new() };
         let reply = match execution.run(self, body["query"].as_str().unwrap_or_default()) {
             Ok(data) if execution.errors.is_empty() => json!({ "data": data }),
             Ok(data) => json!({ "data": data, "errors": execution.errors }),
             Err(invalid) => {
-                if !self
-                    .missing_fields
-                    .iter()
-                    .any(|field| invalid == no_field(field))
-                {
+                if !self.missing_fields.iter().any(|field| invalid == no_field(field)) {
                     self.breach(Breach::Unmodelled, &invalid);
                 }
                 json!({ "errors": [{ "message": invalid }] })
@@ -82,9 +70,8 @@ impl Hub {
     }
 
     fn mutate(&mut self, op: Op, input: &Value) -> Result<(), Refusal> {
-        let number = input["pullRequestId"]
-            .as_str()
-            .and_then(|id| id.strip_prefix("PR_")?.parse().ok());
+        let number =
+            input["pullRequestId"].as_str().and_then(|id| id.strip_prefix("PR_")?.parse().ok());
         let number = found(number.filter(|number| self.pulls.contains_key(number)))?;
         match op {
             _ if !self.pulls[&number].is_open() => {
@@ -126,10 +113,8 @@ impl Execution<'_> {
         let declared = declared.iter().map(|variable| variable.name).collect();
         if let Some(name) = survey.variables.symmetric_difference(&declared).next() {
             return Err(format!("Variable ${name} must be both declared and used"));
-        } else if let Some(name) = hub
-            .missing_fields
-            .iter()
-            .find(|name| survey.fields.contains(**name))
+        } else if let Some(name) =
+            hub.missing_fields.iter().find(|name| survey.fields.contains(**name))
         {
             return Err(no_field(name));
         } else if survey.nodes > MOST_NODES {
@@ -141,9 +126,7 @@ impl Execution<'_> {
         hub.traffic.graphql_points += ((survey.fetches + 50) / 100).max(1);
         match operation {
             OperationDefinition::Mutation(_) => self.mutations(hub, selections),
-            _ => self
-                .select(hub, &Node::Query, selections)
-                .map(Value::Object),
+            _ => self.select(hub, &Node::Query, selections).map(Value::Object),
         }
     }
 
@@ -167,11 +150,7 @@ impl Execution<'_> {
     }
 
     fn arguments<'a>(&self, field: &Field<'a>, used: &mut BTreeSet<&'a str>) -> Value {
-        field
-            .arguments
-            .iter()
-            .map(|(name, value)| (*name, self.value(value, used)))
-            .collect()
+        field.arguments.iter().map(|(name, value)| (*name, self.value(value, used))).collect()
     }
 
     fn value<'a>(&self, value: &ast::Value<'a, &'a str>, used: &mut BTreeSet<&'a str>) -> Value {
@@ -187,10 +166,9 @@ impl Execution<'_> {
             ast::Value::Null => Value::Null,
             ast::Value::Enum(name) => json!(name),
             ast::Value::List(items) => items.iter().map(|item| self.value(item, used)).collect(),
-            ast::Value::Object(fields) => fields
-                .iter()
-                .map(|(name, value)| (*name, self.value(value, used)))
-                .collect(),
+            ast::Value::Object(fields) => {
+                fields.iter().map(|(name, value)| (*name, self.value(value, used))).collect()
+            }
         }
     }
 
@@ -201,10 +179,8 @@ impl Execution<'_> {
                 Selection::Field(field) if op(field.name).writes() => field,
                 other => return Err(format!("The mutation {other:?} is not modelled")),
             };
-            let done = hub.mutate(
-                op(field.name),
-                &self.arguments(field, &mut BTreeSet::new())["input"],
-            );
+            let done =
+                hub.mutate(op(field.name), &self.arguments(field, &mut BTreeSet::new())["input"]);
             let payload =
                 done.map(|()| Node::plain("Payload", json!({ "clientMutationId": null })).into());
             let payload = payload.unwrap_or_else(|refusal| self.refused(refusal));
@@ -271,23 +247,22 @@ impl Execution<'_> {
         let selects = !field.selection_set.items.is_empty();
         match resolved {
             Resolved::Scalar(value) if value.is_null() || !selects => Ok(value),
-            Resolved::Object(node) if selects => self
-                .select(hub, &node, &field.selection_set)
-                .map(Value::Object),
-            Resolved::Scalar(_) | Resolved::Object(_) => Err(format!(
-                "Field '{}' has the wrong selections for its type",
-                field.name
-            )),
-            Resolved::List(items) => items
-                .into_iter()
-                .map(|item| self.complete(hub, item, field, arguments))
-                .collect(),
+            Resolved::Object(node) if selects => {
+                self.select(hub, &node, &field.selection_set).map(Value::Object)
+            }
+            Resolved::Scalar(_) | Resolved::Object(_) => {
+                Err(format!("Field '{}' has the wrong selections for its type", field.name))
+            }
+            Resolved::List(items) => {
+                items.into_iter().map(|item| self.complete(hub, item, field, arguments)).collect()
+            }
+            Resolved::Connection(nodes) if only_counts(field) => {
+                let count = Node::plain("Connection", json!({ "totalCount": nodes.len() }));
+                self.complete(hub, count.into(), field, arguments)
+            }
             Resolved::Connection(nodes) => {
                 let page = page(nodes, arguments).ok_or_else(|| {
-                    format!(
-                        "Connection '{}' needs `first` or `last` of at most 100",
-                        field.name
-                    )
+                    format!("Connection '{}' needs `first` or `last` of at most 100", field.name)
                 })?;
                 self.complete(hub, page.into(), field, arguments)
             }
@@ -295,27 +270,21 @@ impl Execution<'_> {
     }
 }
 
+/// Such a connection needs no page size.
+fn only_counts(connection: &Field) -> bool {
+    matches!(connection.selection_set.items.as_slice(), [Selection::Field(field)] if field.name == "totalCount")
+}
+
 /// Cursors are positions in the list.
 fn page(mut nodes: Vec<Node>, arguments: &Value) -> Option<Node> {
-    let size = |name| {
-        arguments[name]
-            .as_u64()
-            .filter(|size| *size <= 100)
-            .map(|size| size as usize)
-    };
+    let size =
+        |name| arguments[name].as_u64().filter(|size| *size <= 100).map(|size| size as usize);
     let total = nodes.len();
-    let after = arguments["after"]
-        .as_str()
-        .and_then(|cursor| cursor.parse().ok())
-        .unwrap_or(0)
-        .min(total);
+    let after =
+        arguments["after"].as_str().and_then(|cursor| cursor.parse().ok()).unwrap_or(0).min(total);
     let range = match size("first") {
         Some(first) => after..total.min(after + first),
         None => total.saturating_sub(size("last")?)..total,
     };
-    Some(Node::Page {
-        end: range.end,
-        total,
-        nodes: nodes.drain(range).collect(),
-    })
+    Some(Node::Page { end: range.end, total, nodes: nodes.drain(range).collect() })
 }

@@ -44,22 +44,13 @@ pub(crate) struct Reply {
 
 impl Reply {
     pub fn text(status: u16, body: impl Into<Vec<u8>>) -> Self {
-        Self {
-            status,
-            headers: Vec::new(),
-            body: body.into(),
-        }
-        .with("Content-Type", "text/plain")
+        Self { status, headers: Vec::new(), body: body.into() }.with("Content-Type", "text/plain")
     }
 
     fn json(status: u16, body: &Value) -> Self {
         let body = body.to_string().into_bytes();
-        Self {
-            status,
-            headers: Vec::new(),
-            body,
-        }
-        .with("Content-Type", "application/json; charset=utf-8")
+        Self { status, headers: Vec::new(), body }
+            .with("Content-Type", "application/json; charset=utf-8")
     }
 
     fn with(mut self, name: &str, value: impl ToString) -> Self {
@@ -70,10 +61,7 @@ impl Reply {
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers
-            .iter()
-            .find(|(key, _)| key == name)
-            .map(|(_, value)| value.as_str())
+        self.headers.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
     }
 
     fn bad_gateway() -> Self {
@@ -99,9 +87,7 @@ impl Hub {
         if let Some(job) = request.path.strip_prefix("blob/") {
             return Some(self.blob(job));
         }
-        let query = request.body["query"]
-            .as_str()
-            .filter(|_| request.path == "graphql");
+        let query = request.body["query"].as_str().filter(|_| request.path == "graphql");
         let op = query.map_or_else(|| rest::op(request), graphql::op);
         let line = format!("{} {}", request.method, request.path);
         let (record, fault) = self.arrive(op, line, request.body.clone());
@@ -116,22 +102,12 @@ impl Hub {
             _ => self.answer(request, op, query.is_some()),
         };
         self.kill_after(fault);
-        let reply = if fault == Some(Fault::LoseReply) {
-            Reply::bad_gateway()
-        } else {
-            reply
-        };
+        let reply = if fault == Some(Fault::LoseReply) { Reply::bad_gateway() } else { reply };
         self.traffic.records[record].status = Some(reply.status);
-        let used = if query.is_some() {
-            self.traffic.graphql_points
-        } else {
-            self.traffic.rest_points
-        };
+        let used =
+            if query.is_some() { self.traffic.graphql_points } else { self.traffic.rest_points };
         let reply = reply.with("X-Ratelimit-Limit", HOURLY_QUOTA);
-        let reply = reply.with(
-            "X-Ratelimit-Remaining",
-            HOURLY_QUOTA.saturating_sub(used).max(1),
-        );
+        let reply = reply.with("X-Ratelimit-Remaining", HOURLY_QUOTA.saturating_sub(used).max(1));
         Some(reply.with("X-Ratelimit-Reset", self.now().as_second() + 3600))
     }
 
@@ -141,11 +117,7 @@ impl Hub {
         } else if request.token.as_deref() != Some(TOKEN) {
             return Refusal(401, "Bad credentials".to_owned()).into();
         }
-        let reply = if is_graphql {
-            self.graphql(&request.body)
-        } else {
-            self.rest(request)
-        };
+        let reply = if is_graphql { self.graphql(&request.body) } else { self.rest(request) };
         self.clock.reads += u64::from(!op.writes());
         self.clock.looks += u64::from(op == Op::Look);
         self.emit(Event::After(op));

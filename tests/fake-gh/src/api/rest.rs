@@ -20,24 +20,15 @@ struct Target {
 impl Target {
     fn of(request: &Request) -> Self {
         let decode = |text: &str| {
-            percent_encoding::percent_decode_str(text)
-                .decode_utf8_lossy()
-                .into_owned()
+            percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned()
         };
         let (path, query) = request.path.split_once('?').unwrap_or((&request.path, ""));
         let mut segments = path.split('/').map(decode);
         let pairs = query.split('&').filter_map(|pair| pair.split_once('='));
         Self {
-            repository: segments
-                .by_ref()
-                .take(3)
-                .collect::<Vec<_>>()
-                .join("/")
-                .to_lowercase(),
+            repository: segments.by_ref().take(3).collect::<Vec<_>>().join("/").to_lowercase(),
             segments: segments.collect(),
-            query: pairs
-                .map(|(name, value)| (name.to_owned(), decode(value)))
-                .collect(),
+            query: pairs.map(|(name, value)| (name.to_owned(), decode(value))).collect(),
         }
     }
 
@@ -46,36 +37,24 @@ impl Target {
     }
 
     fn parameter(&self, name: &str) -> Option<&str> {
-        self.query
-            .iter()
-            .find(|(key, _)| key == name)
-            .map(|(_, value)| value.as_str())
+        self.query.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
     }
 
     /// One page of a list, which is the whole reply or the field `key` of it.
     fn page(&self, key: Option<&str>, items: impl IntoIterator<Item = Value>) -> Value {
-        let number = |name| {
-            self.parameter(name)
-                .and_then(|text| text.parse::<usize>().ok())
-        };
+        let number = |name| self.parameter(name).and_then(|text| text.parse::<usize>().ok());
         let size = number("per_page").unwrap_or(30).clamp(1, 100);
         let items: Vec<_> = items.into_iter().collect();
         let page = items
             .chunks(size)
             .nth(number("page").unwrap_or(1).saturating_sub(1))
             .unwrap_or_default();
-        key.map_or_else(
-            || json!(page),
-            |key| json!({ "total_count": items.len(), key: page }),
-        )
+        key.map_or_else(|| json!(page), |key| json!({ "total_count": items.len(), key: page }))
     }
 }
 
 pub(super) fn op(request: &Request) -> Op {
-    match (
-        request.method.as_str(),
-        Target::of(request).segments().as_slice(),
-    ) {
+    match (request.method.as_str(), Target::of(request).segments().as_slice()) {
         ("GET", ["actions", "runs"]) => Op::Look,
         ("GET", ["actions", "jobs", _, "logs"]) => Op::Log,
         ("POST", ["pulls"]) => Op::OpenPull,
@@ -105,20 +84,15 @@ fn text<'a>(body: &'a Value, field: &str) -> Result<&'a str, Refusal> {
     let longest = if field == "title" { 256 } else { LONGEST_BODY };
     match body[field].as_str() {
         None => refuse(422, format!("{field} is missing")),
-        Some(text) if text.chars().count() > longest => refuse(
-            422,
-            format!("{field} is too long (maximum is {longest} characters)"),
-        ),
+        Some(text) if text.chars().count() > longest => {
+            refuse(422, format!("{field} is too long (maximum is {longest} characters)"))
+        }
         Some(text) => Ok(text),
     }
 }
 
 fn labels(body: &Value) -> impl Iterator<Item = &str> {
-    body["labels"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(Value::as_str)
+    body["labels"].as_array().into_iter().flatten().filter_map(Value::as_str)
 }
 
 impl Hub {
@@ -134,20 +108,12 @@ impl Hub {
             _ if request.method == "GET" => self.read(&target).map(|body| {
                 let etag = format!("W/\"{}\"", sha1_smol::Sha1::from(body.to_string()).digest());
                 let unchanged = request.etag.as_ref() == Some(&etag);
-                if unchanged {
-                    Reply::text(304, "")
-                } else {
-                    Reply::json(200, &body)
-                }
-                .with("Etag", etag)
+                if unchanged { Reply::text(304, "") } else { Reply::json(200, &body) }
+                    .with("Etag", etag)
             }),
             _ if self.archived => refuse(403, "Repository was archived so is read-only."),
             op => {
-                let status = if request.method == "POST" && op != Op::Label {
-                    201
-                } else {
-                    200
-                };
+                let status = if request.method == "POST" && op != Op::Label { 201 } else { 200 };
                 self.write(op, &target.segments(), &request.body)
                     .map(|body| Reply::json(status, &body))
             }
@@ -159,10 +125,7 @@ impl Hub {
 
     /// Where a log's redirect leads.
     pub(super) fn blob(&self, job: &str) -> Reply {
-        let log = job
-            .parse()
-            .ok()
-            .and_then(|job: usize| self.log(self.checks.get(job)?));
+        let log = job.parse().ok().and_then(|job: usize| self.log(self.checks.get(job)?));
         log.map_or_else(
             || Reply::text(404, "<Error><Code>BlobNotFound</Code></Error>"),
             |log| Reply::text(200, log),
@@ -170,19 +133,11 @@ impl Hub {
     }
 
     fn issue_number(&self, text: &str) -> Result<u32, Refusal> {
-        found(
-            text.parse()
-                .ok()
-                .filter(|number| self.issues.contains_key(number)),
-        )
+        found(text.parse().ok().filter(|number| self.issues.contains_key(number)))
     }
 
     fn pull_number(&self, text: &str) -> Result<u32, Refusal> {
-        found(
-            text.parse()
-                .ok()
-                .filter(|number| self.pulls.contains_key(number)),
-        )
+        found(text.parse().ok().filter(|number| self.pulls.contains_key(number)))
     }
 
     fn any_number(&self, text: &str) -> Result<u32, Refusal> {
@@ -203,9 +158,7 @@ impl Hub {
             ),
             ["actions", "runs"] => {
                 let on_head = |at: &usize| {
-                    target
-                        .parameter("head_sha")
-                        .is_none_or(|sha| self.runs[*at].sha() == sha)
+                    target.parameter("head_sha").is_none_or(|sha| self.runs[*at].sha() == sha)
                 };
                 let runs = (0..self.runs.len()).rev().filter(on_head);
                 target.page(Some("workflow_runs"), runs.map(|at| self.run_view(at)))
@@ -215,22 +168,14 @@ impl Hub {
                 let run = &self.runs[item(run, self.runs.len())?];
                 checks(
                     "jobs",
-                    found(
-                        attempt
-                            .parse()
-                            .ok()
-                            .and_then(|attempt| run.jobs_of(attempt)),
-                    )?,
+                    found(attempt.parse().ok().and_then(|attempt| run.jobs_of(attempt)))?,
                 )
             }
             ["commits", _, "check-runs"] if self.no_checks_access => return refuse(403, NO_ACCESS),
             ["commits", sha, "check-runs"] => {
                 let runs = (0..self.runs.len()).filter(|at| self.runs[*at].sha() == *sha);
                 let of_runs = runs.flat_map(|run| self.suite_checks(run));
-                checks(
-                    "check_runs",
-                    of_runs.chain(self.reported(sha, Reporter::App)).collect(),
-                )
+                checks("check_runs", of_runs.chain(self.reported(sha, Reporter::App)).collect())
             }
             ["commits", sha, "status"] => checks("statuses", self.reported(sha, Reporter::Status)),
             ["branches", name @ ..] => found(self.branch_view(&name.join("/")))?,
@@ -266,11 +211,8 @@ impl Hub {
     fn write(&mut self, op: Op, segments: &[&str], body: &Value) -> Result<Value, Refusal> {
         Ok(match (op, segments) {
             (Op::OpenPull, _) => {
-                let (title, branch, base) = (
-                    text(body, "title")?,
-                    text(body, "head")?,
-                    text(body, "base")?,
-                );
+                let (title, branch, base) =
+                    (text(body, "title")?, text(body, "head")?, text(body, "base")?);
                 let description = text(body, "body")?;
                 self.may_open(branch, base)?;
                 self.judge_opening(branch);
@@ -312,10 +254,9 @@ impl Hub {
             (Op::EditComment, [_, _, comment]) => {
                 let at = item(comment, self.comments.len())?;
                 let comment = &mut self.comments[at];
-                comment.history.push(std::mem::replace(
-                    &mut comment.body,
-                    text(body, "body")?.to_owned(),
-                ));
+                comment
+                    .history
+                    .push(std::mem::replace(&mut comment.body, text(body, "body")?.to_owned()));
                 json!({ "id": id(at) })
             }
             (Op::Label, [_, number, _]) => {
@@ -325,10 +266,7 @@ impl Hub {
             }
             (Op::Unlabel, [_, number, _, label]) => {
                 let number = self.any_number(number)?;
-                found(
-                    self.unlabel(number, label)
-                        .then(|| self.label_views(number)),
-                )?
+                found(self.unlabel(number, label).then(|| self.label_views(number)))?
             }
             (Op::Link, [_, number, kind, ..]) => {
                 self.link(self.issue_number(number)?, *kind == "sub_issues", body)?
@@ -349,20 +287,12 @@ impl Hub {
 
     /// Links are written with the other issue's id, not its number.
     fn link(&mut self, number: u32, as_sub_issue: bool, body: &Value) -> Result<Value, Refusal> {
-        let other = body[if as_sub_issue {
-            "sub_issue_id"
-        } else {
-            "issue_id"
-        }]
-        .as_u64()
-        .and_then(position);
+        let other = body[if as_sub_issue { "sub_issue_id" } else { "issue_id" }]
+            .as_u64()
+            .and_then(position);
         let other = self.issue_number(&found(other)?.to_string())?;
         let issue = self.issue(number);
-        let links = if as_sub_issue {
-            &mut issue.sub_issues
-        } else {
-            &mut issue.blocked_by
-        };
+        let links = if as_sub_issue { &mut issue.sub_issues } else { &mut issue.blocked_by };
         if links.contains(&other) {
             return refuse(422, "The issues are already linked");
         }

@@ -47,10 +47,7 @@ impl Op {
     }
 
     pub fn is_git(self) -> bool {
-        matches!(
-            self,
-            Self::Fetch | Self::Claim | Self::Push | Self::DeleteBranch
-        )
+        matches!(self, Self::Fetch | Self::Claim | Self::Push | Self::DeleteBranch)
     }
 }
 
@@ -68,9 +65,7 @@ pub struct Record {
 
 impl fmt::Display for Record {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let status = self
-            .status
-            .map_or("---".to_owned(), |status| status.to_string());
+        let status = self.status.map_or("---".to_owned(), |status| status.to_string());
         write!(f, "{status} {:12} {}", format!("{:?}", self.op), self.line)?;
         if let Some(fault) = self.fault {
             write!(f, " [{fault:?}]")?;
@@ -79,11 +74,7 @@ impl fmt::Display for Record {
             Some(query) => write!(
                 f,
                 " {:.90}",
-                query
-                    .splitn(3, '{')
-                    .last()
-                    .unwrap_or(query)
-                    .replace('\n', " ")
+                query.splitn(3, '{').last().unwrap_or(query).replace('\n', " ")
             ),
             None if self.body.is_null() => Ok(()),
             None => write!(f, " {:.160}", self.body.to_string()),
@@ -185,10 +176,8 @@ impl Trouble {
     }
 
     fn strike(&mut self, record: &Record) -> Option<Fault> {
-        let over = self
-            .began
-            .zip(self.lasts)
-            .is_some_and(|(began, lasts)| began.elapsed() >= lasts);
+        let over =
+            self.began.zip(self.lasts).is_some_and(|(began, lasts)| began.elapsed() >= lasts);
         if over || self.times == 0 || !self.select.takes(record) {
             return None;
         } else if self.spared > 0 {
@@ -233,12 +222,7 @@ impl Hub {
     /// The requests so far, whatever became of them.
     pub fn requests(&self, select: impl Into<Select>) -> Vec<Record> {
         let select = select.into();
-        self.traffic
-            .records
-            .iter()
-            .filter(|record| select.takes(record))
-            .cloned()
-            .collect()
+        self.traffic.records.iter().filter(|record| select.takes(record)).cloned().collect()
     }
 
     /// The quota used so far, REST's and GraphQL's together.
@@ -250,19 +234,8 @@ impl Hub {
     pub(super) fn arrive(&mut self, op: Op, line: String, body: Value) -> (usize, Option<Fault>) {
         self.emit(Event::Before(op));
         self.tick();
-        let mut record = Record {
-            at: Instant::now(),
-            op,
-            line,
-            body,
-            fault: None,
-            status: None,
-        };
-        let fault = self
-            .traffic
-            .troubles
-            .iter_mut()
-            .find_map(|trouble| trouble.strike(&record));
+        let mut record = Record { at: Instant::now(), op, line, body, fault: None, status: None };
+        let fault = self.traffic.troubles.iter_mut().find_map(|trouble| trouble.strike(&record));
         match fault {
             Some(Fault::KillBefore) => self.signal(Signal::KILL),
             Some(limit @ (Fault::RateLimit(length) | Fault::QuotaSpent(length))) => {
@@ -301,9 +274,7 @@ impl Hub {
             false => Reply::json(403, &json!({ "message": message })),
         };
         Some(
-            reply
-                .with("X-Ratelimit-Remaining", 0)
-                .with("X-Ratelimit-Reset", until.as_second() + 1),
+            reply.with("X-Ratelimit-Remaining", 0).with("X-Ratelimit-Reset", until.as_second() + 1),
         )
     }
 }

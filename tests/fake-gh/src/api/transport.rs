@@ -14,10 +14,7 @@ impl Hub {
         let name = path.trim_end_matches(".git");
         let (namespace, writable) = match name {
             REPOSITORY => ("", self.may_write(OPERATOR) && !self.archived),
-            FORK => (
-                "fork",
-                self.pulls.values().any(|pull| pull.maintainer_can_modify),
-            ),
+            FORK => ("fork", self.pulls.values().any(|pull| pull.maintainer_can_modify)),
             _ => return Some(Reply::text(404, "ERROR: Repository not found.")),
         };
         if to_push {
@@ -52,17 +49,10 @@ impl Hub {
             Some(_) => Op::Push,
         };
         let describe = |update: &Update| {
-            format!(
-                " {:.7}:{}",
-                update.new.as_deref().unwrap_or(""),
-                update.name
-            )
+            format!(" {:.7}:{}", update.new.as_deref().unwrap_or(""), update.name)
         };
         let line = format!("push{}", updates.iter().map(describe).collect::<String>());
-        if updates
-            .iter()
-            .any(|update| update.branch().is_none() && !update.is_claim())
-        {
+        if updates.iter().any(|update| update.branch().is_none() && !update.is_claim()) {
             self.breach(Breach::Unmodelled, &line);
         }
         let (record, fault) = self.arrive(op, line, Value::Null);
@@ -79,9 +69,7 @@ impl Hub {
             if matches!(fault, Some(Fault::LoseReply | Fault::KillAfter)) {
                 self.cut_off_once_committed(receiver);
             }
-            updates
-                .into_iter()
-                .for_each(|update| self.announce(update, op, fault));
+            updates.into_iter().for_each(|update| self.announce(update, op, fault));
         }
         self.traffic.records[record].status = Some(reply.status);
         Some(reply)
@@ -89,10 +77,8 @@ impl Hub {
 
     /// In a fork, a maintainer may only push to the branches of pull requests that allow it.
     fn may_update(&self, update: &Update) -> bool {
-        let mut open = self
-            .pulls
-            .values()
-            .filter(|pull| pull.is_open() && pull.maintainer_can_modify);
+        let mut open =
+            self.pulls.values().filter(|pull| pull.is_open() && pull.maintainer_can_modify);
         !update.name.starts_with("refs/namespaces/")
             || open.any(|pull| update.branch().as_ref() == Some(&pull.branch))
     }

@@ -7,9 +7,7 @@ use crate::hub::{Hub, Issue, MAIN, Permission, REPOSITORY, Reporter, id};
 
 impl Hub {
     pub(super) fn issues_here(&self) -> impl DoubleEndedIterator<Item = &Issue> {
-        self.issues
-            .values()
-            .filter(|issue| issue.repository == REPOSITORY)
+        self.issues.values().filter(|issue| issue.repository == REPOSITORY)
     }
 
     pub(super) fn issue_view(&self, number: u32) -> Value {
@@ -25,10 +23,7 @@ impl Hub {
     }
 
     pub(super) fn label_views(&mut self, number: u32) -> Value {
-        self.labels(number)
-            .iter()
-            .map(|name| json!({ "name": name }))
-            .collect()
+        self.labels(number).iter().map(|name| json!({ "name": name })).collect()
     }
 
     pub(super) fn permission_view(&self, login: &str) -> Value {
@@ -42,11 +37,7 @@ impl Hub {
 
     pub(super) fn workflow_view(&self, at: usize) -> Value {
         let workflow = &self.workflows[at];
-        let state = if workflow.disabled {
-            "disabled_manually"
-        } else {
-            "active"
-        };
+        let state = if workflow.disabled { "disabled_manually" } else { "active" };
         json!({ "id": id(at), "name": workflow.name, "path": workflow.path(), "state": state })
     }
 
@@ -66,11 +57,8 @@ impl Hub {
 
     /// The check runs that a workflow run's suite lists.
     pub(super) fn suite_checks(&self, run: usize) -> Vec<usize> {
-        [
-            self.runs[run].listed_jobs(),
-            self.reported(self.runs[run].sha(), Reporter::Report(run)),
-        ]
-        .concat()
+        [self.runs[run].listed_jobs(), self.reported(self.runs[run].sha(), Reporter::Report(run))]
+            .concat()
     }
 
     pub(super) fn check_url(&self, at: usize) -> String {
@@ -109,20 +97,10 @@ impl Hub {
 
     pub(super) fn branch_view(&self, name: &str) -> Option<Value> {
         let classic = name == MAIN && !self.rules.by_ruleset;
-        let contexts = if classic {
-            self.rules.required_checks.as_slice()
-        } else {
-            &[]
-        };
-        let checks: Value = contexts
-            .iter()
-            .map(|name| json!({ "context": name, "app_id": null }))
-            .collect();
-        let level = if contexts.is_empty() {
-            "off"
-        } else {
-            "non_admins"
-        };
+        let contexts = if classic { self.rules.required_checks.as_slice() } else { &[] };
+        let checks: Value =
+            contexts.iter().map(|name| json!({ "context": name, "app_id": null })).collect();
+        let level = if contexts.is_empty() { "off" } else { "non_admins" };
         Some(json!({
             "name": name, "commit": { "sha": self.tip(name)? },
             "protection": { "required_status_checks": { "enforcement_level": level, "contexts": contexts, "checks": checks } },
@@ -131,11 +109,8 @@ impl Hub {
 
     pub(super) fn rule_views(&self, branch: &str) -> Vec<Value> {
         let rules = &self.rules;
-        let checks: Value = rules
-            .required_checks
-            .iter()
-            .map(|name| json!({ "context": name }))
-            .collect();
+        let checks: Value =
+            rules.required_checks.iter().map(|name| json!({ "context": name })).collect();
         let pull_request = json!({
             "required_approving_review_count": u8::from(rules.required_review),
             "allowed_merge_methods": rules.allowed_methods,
@@ -146,25 +121,15 @@ impl Hub {
                 "required_status_checks",
                 json!({ "required_status_checks": checks }),
             ),
-            (
-                rules.by_ruleset && rules.linear_history,
-                "required_linear_history",
-                Value::Null,
-            ),
-            (
-                rules.by_ruleset && rules.queue,
-                "merge_queue",
-                json!({ "merge_method": "MERGE" }),
-            ),
+            (rules.by_ruleset && rules.linear_history, "required_linear_history", Value::Null),
+            (rules.by_ruleset && rules.queue, "merge_queue", json!({ "merge_method": "MERGE" })),
             (
                 (rules.by_ruleset && rules.required_review) || rules.allowed_methods.is_some(),
                 "pull_request",
                 pull_request,
             ),
         ];
-        let active = all
-            .into_iter()
-            .filter(|(active, ..)| *active && branch == MAIN);
+        let active = all.into_iter().filter(|(active, ..)| *active && branch == MAIN);
         active
             .map(|(_, kind, parameters)| json!({ "type": kind, "parameters": parameters }))
             .collect()

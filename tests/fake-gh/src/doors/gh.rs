@@ -9,11 +9,8 @@ use super::Call;
 use crate::api::Request;
 
 pub(super) fn main(arguments: &[String]) -> Result<i32, Box<dyn Error>> {
-    let mut request = Request {
-        host: "github.com".to_owned(),
-        method: "GET".to_owned(),
-        ..Request::default()
-    };
+    let mut request =
+        Request { host: "github.com".to_owned(), method: "GET".to_owned(), ..Request::default() };
     let (mut include, mut allow_escapes) = (false, false);
     let mut words = arguments.iter().map(String::as_str);
     match words.next() {
@@ -26,19 +23,13 @@ pub(super) fn main(arguments: &[String]) -> Result<i32, Box<dyn Error>> {
         _ => {
             request.path = format!(
                 "gh {}",
-                words
-                    .by_ref()
-                    .fold(arguments[..1].join(""), |line, word| line + " " + word)
+                words.by_ref().fold(arguments[..1].join(""), |line, word| line + " " + word)
             )
         }
     }
     while let Some(word) = words.next() {
-        let mut value = || {
-            words
-                .next()
-                .map(str::to_owned)
-                .ok_or(format!("flag needs an argument: {word}"))
-        };
+        let mut value =
+            || words.next().map(str::to_owned).ok_or(format!("flag needs an argument: {word}"));
         match word {
             "--hostname" => request.host = value()?,
             "--method" => request.method = value()?,
@@ -54,11 +45,7 @@ pub(super) fn main(arguments: &[String]) -> Result<i32, Box<dyn Error>> {
             path => request.path = path.trim_start_matches('/').to_owned(),
         }
     }
-    let variable = if request.host == "github.com" {
-        "GH_TOKEN"
-    } else {
-        "GH_ENTERPRISE_TOKEN"
-    };
+    let variable = if request.host == "github.com" { "GH_TOKEN" } else { "GH_ENTERPRISE_TOKEN" };
     request.token = std::env::var(variable).ok();
     if request.token.is_none() {
         eprintln!("To get started with GitHub CLI, please run:  gh auth login");
@@ -67,20 +54,13 @@ pub(super) fn main(arguments: &[String]) -> Result<i32, Box<dyn Error>> {
 
     let mut reply = Call::Api(request.clone()).send()?;
     if let Some(location) = reply.header("Location") {
-        request.path = location
-            .splitn(4, '/')
-            .last()
-            .unwrap_or_default()
-            .to_owned();
+        request.path = location.splitn(4, '/').last().unwrap_or_default().to_owned();
         reply = Call::Api(request).send()?;
     }
     let mut stdout = std::io::stdout().lock();
     if include {
-        let headers: String = reply
-            .headers
-            .iter()
-            .map(|(name, value)| format!("{name}: {value}\r\n"))
-            .collect();
+        let headers: String =
+            reply.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
         write!(stdout, "HTTP/2.0 {} Simulated\n{headers}\r\n", reply.status)?;
     }
     if !allow_escapes && reply.body.contains(&0x1b) {
@@ -91,11 +71,7 @@ pub(super) fn main(arguments: &[String]) -> Result<i32, Box<dyn Error>> {
     stdout.write_all(&reply.body)?;
     stdout.flush()?;
     let body: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
-    match (
-        reply.status,
-        body["message"].as_str(),
-        body["errors"][0]["message"].as_str(),
-    ) {
+    match (reply.status, body["message"].as_str(), body["errors"][0]["message"].as_str()) {
         (status @ 300.., Some(message), _) => Err(format!("{message} (HTTP {status})").into()),
         (status @ 300.., None, _) => Err(format!("HTTP {status}").into()),
         (.., Some(message)) => Err(message.into()),

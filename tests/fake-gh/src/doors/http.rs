@@ -24,18 +24,12 @@ pub(super) fn listen(socket: &Path, shared: Arc<Shared>) -> Arc<tiny_http::Serve
 fn answer(mut exchange: tiny_http::Request, shared: &Shared) {
     let body = serde_json::from_reader(exchange.as_reader()).unwrap_or_default();
     let header = |name| {
-        let found = exchange
-            .headers()
-            .iter()
-            .find(|header| header.field.equiv(name));
+        let found = exchange.headers().iter().find(|header| header.field.equiv(name));
         found.map(|header| header.value.to_string())
     };
     let path = exchange.url();
     let request = Request {
-        host: header("Host")
-            .unwrap_or_default()
-            .trim_start_matches("api.")
-            .to_owned(),
+        host: header("Host").unwrap_or_default().trim_start_matches("api.").to_owned(),
         method: exchange.method().to_string(),
         // An Enterprise server has its API under the first two.
         path: ["/api/v3/", "/api/", "/"]

@@ -28,21 +28,11 @@ pub(crate) struct Server {
 
 impl Server {
     pub fn start(hub: Hub, socket: &Path, http_socket: Option<&Path>) -> Self {
-        let shared = Arc::new(Shared {
-            hub: Mutex::new(hub),
-            closed: AtomicBool::new(false),
-        });
-        let (listener, serving, ticking) = (
-            UnixListener::bind(socket).unwrap(),
-            shared.clone(),
-            shared.clone(),
-        );
+        let shared = Arc::new(Shared { hub: Mutex::new(hub), closed: AtomicBool::new(false) });
+        let (listener, serving, ticking) =
+            (UnixListener::bind(socket).unwrap(), shared.clone(), shared.clone());
         spawn(move || {
-            for stream in listener
-                .incoming()
-                .flatten()
-                .take_while(|_| serving.is_open())
-            {
+            for stream in listener.incoming().flatten().take_while(|_| serving.is_open()) {
                 let shared = serving.clone();
                 // An error means that the caller was killed.
                 spawn(move || drop(shared.converse(stream)));
@@ -54,11 +44,7 @@ impl Server {
             }
         });
         let http = http_socket.map(|socket| http::listen(socket, shared.clone()));
-        Self {
-            shared,
-            socket: socket.to_owned(),
-            http,
-        }
+        Self { shared, socket: socket.to_owned(), http }
     }
 }
 
@@ -90,17 +76,14 @@ impl Shared {
             hub.tick();
             result
         }));
-        result
-            .map_err(|_| hub.breach(Breach::Panic, "its message is printed above"))
-            .ok()
+        result.map_err(|_| hub.breach(Breach::Panic, "its message is printed above")).ok()
     }
 
     /// Acts once a request has crossed the network.
     pub(super) fn remotely(&self, action: impl FnOnce(&mut Hub) -> Option<Reply>) -> Option<Reply> {
         let latency = self.lock().latency;
         sleep(latency);
-        self.act(action)
-            .unwrap_or_else(|| Some(Reply::text(500, "the fake has stopped")))
+        self.act(action).unwrap_or_else(|| Some(Reply::text(500, "the fake has stopped")))
     }
 
     pub(super) fn wait_while(&self, mut condition: impl FnMut() -> bool) {
@@ -123,12 +106,7 @@ impl Shared {
                     hub.emit(Event::Cue(&name));
                 });
                 self.wait_while(|| self.lock().is_held(&name) && is_listening(&stream));
-                self.act(|hub| {
-                    hub.agent
-                        .waiting
-                        .extract_if(.., |other| *other == name)
-                        .next()
-                });
+                self.act(|hub| hub.agent.waiting.extract_if(.., |other| *other == name).next());
                 self.is_open().then(|| Reply::text(200, ""))
             }
         };
@@ -142,8 +120,6 @@ impl Shared {
 }
 
 fn is_listening(mut caller: &UnixStream) -> bool {
-    let read = caller
-        .set_read_timeout(Some(TICK))
-        .and_then(|()| caller.read(&mut [0]));
+    let read = caller.set_read_timeout(Some(TICK)).and_then(|()| caller.read(&mut [0]));
     read.is_err_and(|error| matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted))
 }

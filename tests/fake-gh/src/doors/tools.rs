@@ -26,37 +26,24 @@ pub fn impersonate() {
         "cue" => cue,
         _ => return,
     };
-    exit(
-        tool(&arguments.collect::<Vec<_>>()).unwrap_or_else(|error| {
-            eprintln!("{name}: {error}");
-            1
-        }),
-    )
+    exit(tool(&arguments.collect::<Vec<_>>()).unwrap_or_else(|error| {
+        eprintln!("{name}: {error}");
+        1
+    }))
 }
 
 /// Serves git from the bare repository, whatever the host.
 fn ssh(arguments: &[String]) -> Exit {
     let last = arguments.last().ok_or("no host")?;
-    let Some((service, path)) = last
-        .strip_prefix("git-")
-        .and_then(|command| command.split_once(' '))
+    let Some((service, path)) =
+        last.strip_prefix("git-").and_then(|command| command.split_once(' '))
     else {
         // `ssh -G <host>`. In the simulated configuration, `github-<anything>` is an alias.
         let host = last.rsplit('@').next().unwrap_or(last);
-        println!(
-            "hostname {}",
-            if host.starts_with("github-") {
-                "github.com"
-            } else {
-                host
-            }
-        );
+        println!("hostname {}", if host.starts_with("github-") { "github.com" } else { host });
         return Ok(0);
     };
-    let (path, to_push) = (
-        path.trim_matches('\'').to_owned(),
-        service == "receive-pack",
-    );
+    let (path, to_push) = (path.trim_matches('\'').to_owned(), service == "receive-pack");
     let reply = Call::Connect { path, to_push }.send()?;
     let said = String::from_utf8(reply.body)?;
     if reply.status != 200 {
@@ -83,20 +70,10 @@ fn pre_receive(_: &[String]) -> Exit {
     let update = |line: &str| {
         let [_, new, name] = line.split(' ').collect::<Vec<_>>().try_into().ok()?;
         let new = new.contains(|digit| digit != '0').then(|| new.to_owned());
-        Some(Update {
-            name: format!("{prefix}{name}"),
-            new,
-        })
+        Some(Update { name: format!("{prefix}{name}"), new })
     };
-    let updates = std::io::read_to_string(std::io::stdin())?
-        .lines()
-        .filter_map(update)
-        .collect();
-    let reply = Call::Receive {
-        updates,
-        receiver: parent_id(),
-    }
-    .send()?;
+    let updates = std::io::read_to_string(std::io::stdin())?.lines().filter_map(update).collect();
+    let reply = Call::Receive { updates, receiver: parent_id() }.send()?;
     match reply.status {
         200 => return Ok(0),
         // Ending the `git receive-pack` that runs this hook drops the connection.
@@ -107,10 +84,7 @@ fn pre_receive(_: &[String]) -> Exit {
 }
 
 fn agent(_: &[String]) -> Exit {
-    let branch = Command::new("git")
-        .args(["branch", "--show-current"])
-        .output()?
-        .stdout;
+    let branch = Command::new("git").args(["branch", "--show-current"]).output()?.stdout;
     let session = Session {
         kind: std::env::var("THIRDSHIFT_SESSION")?,
         prompt: std::io::read_to_string(std::io::stdin())?,

@@ -65,14 +65,7 @@ impl WorkflowRun {
 
     pub(crate) fn jobs_of(&self, attempt: usize) -> Option<Vec<usize>> {
         let slots = self.attempts.get(attempt.checked_sub(1)?)?;
-        Some(
-            slots
-                .iter()
-                .flatten()
-                .copied()
-                .filter(|_| self.shown != Shown::Nothing)
-                .collect(),
-        )
+        Some(slots.iter().flatten().copied().filter(|_| self.shown != Shown::Nothing).collect())
     }
 
     pub(crate) fn listed_jobs(&self) -> Vec<usize> {
@@ -92,19 +85,12 @@ impl Hub {
         let chosen = |on_push| {
             on_push == OnPush::ToAnyBranch || (on_push == OnPush::ToMain && branch == MAIN)
         };
-        let workflows: Vec<_> = (0..self.workflows.len())
-            .filter(|at| chosen(self.workflows[*at].on_push))
-            .collect();
+        let workflows: Vec<_> =
+            (0..self.workflows.len()).filter(|at| chosen(self.workflows[*at].on_push)).collect();
         if !workflows.is_empty() {
-            let since = old
-                .map(str::to_owned)
-                .or_else(|| self.tip(MAIN).filter(|_| branch != MAIN));
-            self.trigger(
-                workflows,
-                self.checkout(sha, sha, branch, "push"),
-                since,
-                false,
-            );
+            let since =
+                old.map(str::to_owned).or_else(|| self.tip(MAIN).filter(|_| branch != MAIN));
+            self.trigger(workflows, self.checkout(sha, sha, branch, "push"), since, false);
         }
     }
 
@@ -136,13 +122,10 @@ impl Hub {
         }
         for at in workflows {
             let workflow = self.workflows[at].clone();
-            let touched = workflow
-                .only_under
-                .zip(since.as_ref())
-                .is_none_or(|(folder, since)| {
-                    let range = format!("{since}...{}", checkout.sha);
-                    !self.bare.paths(&["diff", &range, "--", folder]).is_empty()
-                });
+            let touched = workflow.only_under.zip(since.as_ref()).is_none_or(|(folder, since)| {
+                let range = format!("{since}...{}", checkout.sha);
+                !self.bare.paths(&["diff", &range, "--", folder]).is_empty()
+            });
             if workflow.disabled || !touched || !checkout.paths.contains(&workflow.path()) {
                 continue;
             }
@@ -215,10 +198,8 @@ impl Hub {
         let workflow = self.workflows[run.workflow].clone();
         for (slot, job) in workflow.jobs.iter().enumerate() {
             let slots = self.runs[at].slots();
-            let needed = job
-                .needs
-                .iter()
-                .map(|need| self.checks[slots[workflow.slot(need)]?].outcome());
+            let needed =
+                job.needs.iter().map(|need| self.checks[slots[workflow.slot(need)]?].outcome());
             let (None, Some(needed)) = (slots[slot], needed.collect::<Option<Vec<_>>>()) else {
                 continue;
             };
@@ -245,11 +226,7 @@ impl Hub {
     }
 
     fn conclude(&mut self, at: usize) {
-        let ends = self.runs[at]
-            .slots()
-            .iter()
-            .rev()
-            .map(|job| self.checks[(*job)?].conclusion());
+        let ends = self.runs[at].slots().iter().rev().map(|job| self.checks[(*job)?].conclusion());
         if let Some(ends) = ends.collect::<Option<Vec<_>>>() {
             let worst = ["failure", "cancelled", "success", "skipped"]
                 .into_iter()
@@ -282,9 +259,7 @@ impl Hub {
             ),
             Some(refill) => {
                 hub.runs[at].shown = Shown::Nothing;
-                hub.after(refill, move |hub| {
-                    hub.next_attempt(at, kept, Shown::Attempt, refill)
-                });
+                hub.after(refill, move |hub| hub.next_attempt(at, kept, Shown::Attempt, refill));
             }
         });
         Ok(())

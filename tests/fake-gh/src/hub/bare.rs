@@ -25,27 +25,17 @@ impl Bare {
         }
         std::fs::write(folder.join("HEAD"), format!("ref: refs/heads/{MAIN}\n")).unwrap();
         std::fs::write(folder.join("config"), CONFIG).unwrap();
-        Self {
-            folder: folder.to_owned(),
-        }
+        Self { folder: folder.to_owned() }
     }
 
     /// Its output, or else its complaint.
     pub fn try_git(&self, arguments: &[&str], input: &str) -> Result<String, String> {
         let mut git = Command::new("git");
-        git.env_clear()
-            .env("PATH", std::env::var_os("PATH").unwrap_or_default());
-        git.env("GIT_DIR", &self.folder)
-            .env("GIT_CONFIG_NOSYSTEM", "1");
-        git.stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
+        git.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default());
+        git.env("GIT_DIR", &self.folder).env("GIT_CONFIG_NOSYSTEM", "1");
+        git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut git = git.args(arguments).spawn().expect("git is installed");
-        git.stdin
-            .take()
-            .unwrap()
-            .write_all(input.as_bytes())
-            .unwrap();
+        git.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
         let output = git.wait_with_output().unwrap();
         let text = |bytes| String::from_utf8_lossy(bytes).trim_end().to_owned();
         match output.status.success() {
@@ -59,12 +49,7 @@ impl Bare {
     }
 
     pub fn read_ref(&self, name: &str) -> Option<String> {
-        Some(
-            std::fs::read_to_string(self.folder.join(name))
-                .ok()?
-                .trim()
-                .to_owned(),
-        )
+        Some(std::fs::read_to_string(self.folder.join(name)).ok()?.trim().to_owned())
     }
 
     /// A commit that no ref points at yet.
@@ -83,13 +68,11 @@ impl Bare {
             }
         }
         stream += "\nget-mark :1\nreset refs/new\n";
-        self.try_git(&["fast-import", "--quiet", "--date-format=now"], &stream)
-            .unwrap()
+        self.try_git(&["fast-import", "--quiet", "--date-format=now"], &stream).unwrap()
     }
 
     pub fn contains(&self, commit: &str, ancestor: &str) -> bool {
-        self.try_git(&["merge-base", "--is-ancestor", ancestor, commit], "")
-            .is_ok()
+        self.try_git(&["merge-base", "--is-ancestor", ancestor, commit], "").is_ok()
     }
 
     /// The tree of a merge, unless it conflicts.
@@ -105,9 +88,6 @@ impl Bare {
 
     pub fn paths(&self, command: &[&str]) -> Vec<String> {
         let arguments = [&command[..1], &["-z", "--name-only"], &command[1..]].concat();
-        self.git(&arguments)
-            .split_terminator('\0')
-            .map(str::to_owned)
-            .collect()
+        self.git(&arguments).split_terminator('\0').map(str::to_owned).collect()
     }
 }

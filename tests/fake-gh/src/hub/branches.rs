@@ -57,18 +57,12 @@ impl Hub {
     }
 
     pub fn branches(&self) -> Vec<String> {
-        self.refs
-            .keys()
-            .filter_map(|name| branch_of(name))
-            .collect()
+        self.refs.keys().filter_map(|name| branch_of(name)).collect()
     }
 
     /// The refs of the Claims that are held.
     pub fn claims(&self) -> Vec<String> {
-        let names = self
-            .refs
-            .keys()
-            .filter(|name| name.starts_with("refs/thirdshift/claims/"));
+        let names = self.refs.keys().filter(|name| name.starts_with("refs/thirdshift/claims/"));
         names.cloned().collect()
     }
 
@@ -78,9 +72,7 @@ impl Hub {
     }
 
     pub(super) fn file_in(&self, tree: &str, path: &str) -> Option<String> {
-        self.bare
-            .try_git(&["cat-file", "blob", &format!("{tree}:{path}")], "")
-            .ok()
+        self.bare.try_git(&["cat-file", "blob", &format!("{tree}:{path}")], "").ok()
     }
 
     /// Runs git in the bare repository, to read it.
@@ -89,8 +81,7 @@ impl Hub {
     }
 
     pub fn contains(&self, branch: &str, commit: &str) -> bool {
-        self.tip(branch)
-            .is_some_and(|tip| self.bare.contains(&tip, commit))
+        self.tip(branch).is_some_and(|tip| self.bare.contains(&tip, commit))
     }
 
     /// A colleague pushes a commit, and gets its sha. A new branch starts from [`MAIN`].
@@ -98,10 +89,7 @@ impl Hub {
         loop {
             self.notice_pushes();
             let parent = self.tip(branch).or_else(|| self.tip(MAIN));
-            let message = format!(
-                "Change {}",
-                files.first().map_or("nothing", |(path, _)| path)
-            );
+            let message = format!("Change {}", files.first().map_or("nothing", |(path, _)| path));
             let commit = self.bare.commit(parent.as_deref(), &message, files);
             if self.set_ref(&branch_ref(branch), Some(&commit)) {
                 return commit;

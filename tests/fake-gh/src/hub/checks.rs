@@ -72,19 +72,11 @@ pub struct Service {
 
 impl Service {
     pub fn status(name: &'static str) -> Self {
-        Self {
-            name,
-            reporter: Reporter::Status,
-            appears: Wait::Looks(1),
-            takes: Wait::Looks(1),
-        }
+        Self { name, reporter: Reporter::Status, appears: Wait::Looks(1), takes: Wait::Looks(1) }
     }
 
     pub fn app(name: &'static str) -> Self {
-        Self {
-            reporter: Reporter::App,
-            ..Self::status(name)
-        }
+        Self { reporter: Reporter::App, ..Self::status(name) }
     }
 }
 
@@ -115,9 +107,7 @@ pub(super) struct Checkout {
 
 impl Checkout {
     pub fn has_bug(&self, name: &str) -> bool {
-        self.paths
-            .iter()
-            .any(|path| path.strip_prefix("bugs/") == Some(name))
+        self.paths.iter().any(|path| path.strip_prefix("bugs/") == Some(name))
     }
 }
 
@@ -127,11 +117,7 @@ impl Check {
     }
 
     pub(crate) fn status(&self) -> &'static str {
-        if self.finished.is_some() {
-            "completed"
-        } else {
-            "in_progress"
-        }
+        if self.finished.is_some() { "completed" } else { "in_progress" }
     }
 
     pub(crate) fn conclusion(&self) -> Option<&'static str> {
@@ -167,10 +153,7 @@ impl Hub {
     /// `test` and `CI / test` name a check on any branch but [`MAIN`]. `push:test` and
     /// `pull_request:test` narrow that to one event, and `main:test` names it on one branch.
     pub fn script(&mut self, check: &str, outcomes: impl IntoIterator<Item = Outcome>) {
-        self.scripts
-            .entry(check.to_owned())
-            .or_default()
-            .extend(outcomes);
+        self.scripts.entry(check.to_owned()).or_default().extend(outcomes);
     }
 
     pub(super) fn checkout(
@@ -185,9 +168,7 @@ impl Hub {
             branch: branch.to_owned(),
             event,
             tree: tree.to_owned(),
-            paths: self
-                .bare
-                .paths(&["ls-tree", "-r", tree, "bugs", ".github/workflows"]),
+            paths: self.bare.paths(&["ls-tree", "-r", tree, "bugs", ".github/workflows"]),
         }
     }
 
@@ -197,16 +178,11 @@ impl Hub {
         if on.branch != MAIN {
             names.push(format!("{}:{name}", on.event));
             if let Reporter::Job(run) = reporter {
-                names.push(format!(
-                    "{} / {name}",
-                    self.workflows[self.runs[run].workflow].name
-                ));
+                names.push(format!("{} / {name}", self.workflows[self.runs[run].workflow].name));
             }
             names.push(name.to_owned());
         }
-        let complaint = on
-            .has_bug(name)
-            .then(|| self.file_in(&on.tree, &format!("bugs/{name}")));
+        let complaint = on.has_bug(name).then(|| self.file_in(&on.tree, &format!("bugs/{name}")));
         self.checks.push(Check {
             name: name.to_owned(),
             sha: on.sha.clone(),
@@ -221,20 +197,10 @@ impl Hub {
 
     /// Lets a check run its course, unless it is cancelled first.
     pub(super) fn execute(&mut self, check: usize, takes: Wait) {
-        let Check {
-            names,
-            complaint,
-            reporter,
-            ..
-        } = self.checks[check].clone();
-        let scripted = names
-            .iter()
-            .find_map(|name| self.scripts.get_mut(name)?.pop_front());
-        let outcome = scripted.unwrap_or(if complaint.is_some() {
-            Outcome::Fail
-        } else {
-            Outcome::Pass
-        });
+        let Check { names, complaint, reporter, .. } = self.checks[check].clone();
+        let scripted = names.iter().find_map(|name| self.scripts.get_mut(name)?.pop_front());
+        let outcome =
+            scripted.unwrap_or(if complaint.is_some() { Outcome::Fail } else { Outcome::Pass });
         self.after_release(takes, names.clone(), move |hub| {
             if hub.checks[check].finished.is_some() {
                 return;
@@ -284,29 +250,16 @@ impl Hub {
         if let (Outcome::Fail, Some(log)) = (outcome, self.logs.get(check.name.as_str())) {
             return Some(log.clone());
         }
-        let mut lines = vec![
-            format!("##[group]Run {}", check.name),
-            "##[endgroup]".to_owned(),
-        ];
+        let mut lines = vec![format!("##[group]Run {}", check.name), "##[endgroup]".to_owned()];
         lines.extend((0..200).map(|case| format!("test case_{case} ... \x1b[32mok\x1b[0m")));
         if outcome == Outcome::Fail {
-            let complaint = check
-                .complaint
-                .as_deref()
-                .unwrap_or("connection reset by peer");
-            lines.extend(
-                format!("\x1b[31merror\x1b[0m: {complaint}")
-                    .lines()
-                    .map(str::to_owned),
-            );
+            let complaint = check.complaint.as_deref().unwrap_or("connection reset by peer");
+            lines.extend(format!("\x1b[31merror\x1b[0m: {complaint}").lines().map(str::to_owned));
         }
         lines.extend(outcome.annotation().map(|note| format!("##[error]{note}")));
         lines.push("Post job cleanup.".to_owned());
         let stamp = check.started.strftime("%Y-%m-%dT%H:%M:%S.0000000Z");
-        let log: String = lines
-            .iter()
-            .map(|line| format!("{stamp} {line}\n"))
-            .collect();
+        let log: String = lines.iter().map(|line| format!("{stamp} {line}\n")).collect();
         Some(format!("\u{feff}{log}").into_bytes())
     }
 }

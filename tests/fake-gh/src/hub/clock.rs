@@ -164,11 +164,7 @@ impl Hub {
     pub fn settle(&mut self) {
         loop {
             self.tick();
-            let free = self
-                .clock
-                .timers
-                .iter()
-                .filter(|timer| self.clock.is_free(timer));
+            let free = self.clock.timers.iter().filter(|timer| self.clock.is_free(timer));
             let moments = free.map(|timer| match timer.due {
                 Due::At(moment) => Some(moment),
                 Due::Look(_) | Due::Read(_) => None,
@@ -207,19 +203,11 @@ impl Hub {
         action: impl FnMut(&mut Hub) + Send + 'static,
     ) {
         let only = Some(self.happened(event) + n);
-        self.clock.hooks.push(Hook {
-            event: event.key(),
-            only,
-            action: Box::new(action),
-        });
+        self.clock.hooks.push(Hook { event: event.key(), only, action: Box::new(action) });
     }
 
     pub fn on_every(&mut self, event: Event, action: impl FnMut(&mut Hub) + Send + 'static) {
-        self.clock.hooks.push(Hook {
-            event: event.key(),
-            only: None,
-            action: Box::new(action),
-        });
+        self.clock.hooks.push(Hook { event: event.key(), only: None, action: Box::new(action) });
     }
 
     /// How often this has happened.

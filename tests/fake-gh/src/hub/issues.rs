@@ -52,11 +52,7 @@ pub struct Comment {
 
 impl Hub {
     pub(super) fn next_number(&self) -> u32 {
-        self.issues
-            .keys()
-            .chain(self.pulls.keys())
-            .max()
-            .map_or(crate::ISSUE, |last| last + 1)
+        self.issues.keys().chain(self.pulls.keys()).max().map_or(crate::ISSUE, |last| last + 1)
     }
 
     /// A colleague files an issue, and gets its number.
@@ -83,9 +79,7 @@ impl Hub {
     }
 
     pub fn issue(&mut self, number: u32) -> &mut Issue {
-        self.issues
-            .get_mut(&number)
-            .unwrap_or_else(|| panic!("there is no issue {number}"))
+        self.issues.get_mut(&number).unwrap_or_else(|| panic!("there is no issue {number}"))
     }
 
     pub fn reopen(&mut self, number: u32) {
@@ -120,11 +114,7 @@ impl Hub {
     }
 
     pub fn label(&mut self, number: u32, who: &str, label: &str) {
-        if !self
-            .labels(number)
-            .iter()
-            .any(|other| other.eq_ignore_ascii_case(label))
-        {
+        if !self.labels(number).iter().any(|other| other.eq_ignore_ascii_case(label)) {
             self.labels(number).push(label.to_owned());
             self.note(number, who, Change::Labelled(label.to_owned()));
         }
@@ -132,21 +122,13 @@ impl Hub {
 
     /// Says whether it had the label.
     pub fn unlabel(&mut self, number: u32, label: &str) -> bool {
-        let removed = self
-            .labels(number)
-            .extract_if(.., |other| other.eq_ignore_ascii_case(label));
+        let removed = self.labels(number).extract_if(.., |other| other.eq_ignore_ascii_case(label));
         removed.count() > 0
     }
 
     pub fn comment(&mut self, on: u32, who: &str, body: &str) -> &mut Comment {
         let (author, body) = (who.to_owned(), body.to_owned());
-        self.comments.push(Comment {
-            on,
-            author,
-            body,
-            minimized: false,
-            history: Vec::new(),
-        });
+        self.comments.push(Comment { on, author, body, minimized: false, history: Vec::new() });
         self.comments.last_mut().unwrap()
     }
 

@@ -64,10 +64,7 @@ impl Hub {
             return refuse(405, "Pull Request is not mergeable");
         } else if tip.as_ref() != Some(&pull.head) || guard.is_some_and(|guard| guard != pull.head)
         {
-            return refuse(
-                409,
-                "Head branch was modified. Review and try the merge again.",
-            );
+            return refuse(409, "Head branch was modified. Review and try the merge again.");
         }
         match self.unmet_rule(pull) {
             // Classic protection exempts admins, so GitHub is no backstop for them.
@@ -88,11 +85,9 @@ impl Hub {
     ) -> Result<String, Refusal> {
         self.admit(number, guard)?;
         let (pull, rules) = (&self.pulls[&number], &self.rules);
-        let ruled_out = rules
-            .allowed_methods
-            .as_ref()
-            .is_some_and(|allowed| !allowed.contains(&method))
-            || (rules.linear_history && method == Method::Merge);
+        let ruled_out =
+            rules.allowed_methods.as_ref().is_some_and(|allowed| !allowed.contains(&method))
+                || (rules.linear_history && method == Method::Merge);
         if self.has_queue(pull) {
             return refuse(405, "Changes must be made through the merge queue");
         } else if rules.disabled_methods.contains(&method) || (ruled_out && pull.base == MAIN) {
@@ -125,10 +120,8 @@ impl Hub {
             if !std::mem::take(&mut hub.pull(number).queued) {
                 return;
             }
-            let conflict = hub
-                .merged_tree(&hub.pulls[&number])
-                .is_none()
-                .then_some("MERGE_CONFLICT");
+            let conflict =
+                hub.merged_tree(&hub.pulls[&number]).is_none().then_some("MERGE_CONFLICT");
             match hub.ejections.pop_front().or(conflict) {
                 Some(reason) => {
                     hub.note(number, "github-merge-queue[bot]", Change::Ejected(reason))
@@ -142,24 +135,16 @@ impl Hub {
     pub fn merge(&mut self, number: u32, method: Method) -> String {
         let pull = self.pulls[&number].clone();
         let tree = self.merged_tree(&pull).expect("no conflict");
-        let (base, message) = (
-            branch_ref(&pull.base),
-            format!("{} (#{number})", pull.title),
-        );
+        let (base, message) = (branch_ref(&pull.base), format!("{} (#{number})", pull.title));
         let mut arguments = vec!["commit-tree", &tree, "-m", &message, "-p", &base];
         if method == Method::Merge {
             arguments.extend(["-p", &pull.head]);
         }
         let commit = self.git(&arguments);
         self.pull(number).state = PullState::Merged(method);
-        assert!(
-            self.set_ref(&base, Some(&commit)),
-            "{base} moved during a merge"
-        );
+        assert!(self.set_ref(&base, Some(&commit)), "{base} moved during a merge");
         for issue in pull.closes() {
-            self.issues
-                .entry(issue)
-                .and_modify(|issue| issue.closed = true);
+            self.issues.entry(issue).and_modify(|issue| issue.closed = true);
         }
         if self.rules.delete_branch_on_merge && !pull.is_from_fork() {
             self.delete_branch(&pull.branch);

@@ -58,18 +58,14 @@ impl Pull {
         let keyword =
             regex::Regex::new(r"(?i-u)\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? +#(\d+)")
                 .unwrap();
-        let named = keyword
-            .captures_iter(&self.body)
-            .filter_map(|found| found[1].parse().ok());
+        let named = keyword.captures_iter(&self.body).filter_map(|found| found[1].parse().ok());
         named.filter(|_| self.base == MAIN).collect()
     }
 }
 
 impl Hub {
     pub fn pull(&mut self, number: u32) -> &mut Pull {
-        self.pulls
-            .get_mut(&number)
-            .unwrap_or_else(|| panic!("there is no pull request {number}"))
+        self.pulls.get_mut(&number).unwrap_or_else(|| panic!("there is no pull request {number}"))
     }
 
     /// The number of the newest pull request.
@@ -123,10 +119,7 @@ impl Hub {
             .values()
             .any(|pull| pull.is_open() && pull.branch == branch && pull.base == base)
         {
-            return refuse(
-                422,
-                format!("A pull request already exists for acme:{branch}."),
-            );
+            return refuse(422, format!("A pull request already exists for acme:{branch}."));
         }
         if self.contains(base, &head) {
             return refuse(422, format!("No commits between {base} and {branch}"));
@@ -162,9 +155,7 @@ impl Hub {
 
     fn show_head(&mut self, number: u32) {
         let pull = &self.pulls[&number];
-        if let Some(tip) = self
-            .tip(&pull.branch)
-            .filter(|tip| pull.is_open() && *tip != pull.head)
+        if let Some(tip) = self.tip(&pull.branch).filter(|tip| pull.is_open() && *tip != pull.head)
         {
             self.set_ref(&format!("refs/pull/{number}/head"), Some(&tip));
             self.pull(number).head = tip;

@@ -28,10 +28,7 @@ pub enum Breach {
 
 /// The issue of `thirdshift/issue-<n>` and of its numbered successors.
 fn issue_of(branch: &str) -> Option<&str> {
-    branch
-        .strip_prefix("thirdshift/issue-")?
-        .split(|c: char| !c.is_ascii_digit())
-        .next()
+    branch.strip_prefix("thirdshift/issue-")?.split(|c: char| !c.is_ascii_digit()).next()
 }
 
 impl Hub {
@@ -57,28 +54,19 @@ impl Hub {
     }
 
     fn current_checks(&self, sha: &str) -> Vec<&Check> {
-        let mut checks = [Reporter::App, Reporter::Status]
-            .map(|reporter| self.reported(sha, reporter))
-            .concat();
+        let mut checks =
+            [Reporter::App, Reporter::Status].map(|reporter| self.reported(sha, reporter)).concat();
         for at in self.current_runs(sha) {
             checks.extend(self.runs[at].jobs());
             checks.extend(self.reported(sha, Reporter::Report(at)));
         }
-        checks
-            .into_iter()
-            .map(|check| &self.checks[check])
-            .collect()
+        checks.into_iter().map(|check| &self.checks[check]).collect()
     }
 
     /// The latest run of each workflow for each event. One that skipped for a draft replaces none.
     fn current_runs(&self, sha: &str) -> Vec<usize> {
         let mut latest = HashMap::new();
-        for (at, run) in self
-            .runs
-            .iter()
-            .enumerate()
-            .filter(|(_, run)| run.sha() == sha)
-        {
+        for (at, run) in self.runs.iter().enumerate().filter(|(_, run)| run.sha() == sha) {
             let current = latest.entry((run.workflow, run.event())).or_insert(at);
             if !run.for_draft {
                 *current = at;
@@ -94,21 +82,13 @@ impl Hub {
                 .iter()
                 .any(|check| check.name == name && check.outcome().is_some_and(Outcome::passes))
         };
-        self.rules
-            .required_checks
-            .iter()
-            .copied()
-            .find(|name| !passed(*name))
+        self.rules.required_checks.iter().copied().find(|name| !passed(*name))
     }
 
     /// Why CI has not passed a commit. Nothing if it has, or if it has no CI.
     pub fn why_not_green(&self, sha: &str) -> Option<String> {
         let counts = |name: &str| !self.ignored.contains(&name);
-        if let Some((_, name)) = self
-            .foreseen
-            .iter()
-            .find(|(on, name)| on == sha && counts(name))
-        {
+        if let Some((_, name)) = self.foreseen.iter().find(|(on, name)| on == sha && counts(name)) {
             return Some(format!("{name} is yet to be listed"));
         }
         for run in self.current_runs(sha).into_iter().map(|at| &self.runs[at]) {
@@ -118,24 +98,14 @@ impl Hub {
                 return Some(format!("{} has not run all its jobs", workflow.name));
             }
         }
-        let mut checks = self
-            .current_checks(sha)
-            .into_iter()
-            .filter(|check| counts(&check.name));
+        let mut checks = self.current_checks(sha).into_iter().filter(|check| counts(&check.name));
         let short = checks.find(|check| !check.outcome().is_some_and(Outcome::passes))?;
-        Some(format!(
-            "{} is {}",
-            short.name,
-            short.conclusion().unwrap_or("running")
-        ))
+        Some(format!("{} is {}", short.name, short.conclusion().unwrap_or("running")))
     }
 
     pub(crate) fn judge_green(&mut self, number: u32) {
         let pull = &self.pulls[&number];
-        let head = self
-            .tip(&pull.branch)
-            .filter(|_| pull.is_open())
-            .unwrap_or(pull.head.clone());
+        let head = self.tip(&pull.branch).filter(|_| pull.is_open()).unwrap_or(pull.head.clone());
         let unseen =
             (head != pull.head).then(|| "the pull request does not show its head yet".to_owned());
         if let Some(why) = unseen.or_else(|| self.why_not_green(&head)) {
@@ -164,10 +134,7 @@ impl Hub {
             pull.branch == branch || (same_issue && stands)
         });
         if let Some(earlier) = earlier {
-            self.breach(
-                Breach::SecondPull,
-                format!("from {branch}, after #{}", earlier.number),
-            );
+            self.breach(Breach::SecondPull, format!("from {branch}, after #{}", earlier.number));
         }
     }
 

@@ -51,12 +51,7 @@ pub fn ci(jobs: &[&str]) -> Workflow {
 }
 
 pub fn job(name: &str) -> Job {
-    Job {
-        name: name.to_owned(),
-        takes: Wait::Looks(1),
-        needs: Vec::new(),
-        reports: None,
-    }
+    Job { name: name.to_owned(), takes: Wait::Looks(1), needs: Vec::new(), reports: None }
 }
 
 impl Job {
@@ -91,10 +86,7 @@ impl Workflow {
     }
 
     pub fn path(&self) -> String {
-        format!(
-            ".github/workflows/{}.yml",
-            self.name.to_lowercase().replace(' ', "-")
-        )
+        format!(".github/workflows/{}.yml", self.name.to_lowercase().replace(' ', "-"))
     }
 
     pub(super) fn slot(&self, job: &str) -> usize {
@@ -109,9 +101,7 @@ impl Workflow {
             "  workflow_dispatch:".to_owned(),
         ];
         let only_main = |only: bool| only.then(|| format!("    branches: [{MAIN}]"));
-        let paths = self
-            .only_under
-            .map(|folder| format!("    paths: ['{folder}/**']"));
+        let paths = self.only_under.map(|folder| format!("    paths: ['{folder}/**']"));
         if self.on_push != OnPush::Never {
             lines.push("  push:".to_owned());
             lines.extend(only_main(self.on_push == OnPush::ToMain));
@@ -140,11 +130,8 @@ impl Workflow {
                 lines.push("    if: github.event.pull_request.draft == false".to_owned());
             }
             if !job.needs.is_empty() {
-                let needs: Vec<_> = job
-                    .needs
-                    .iter()
-                    .map(|need| format!("job{}", self.slot(need)))
-                    .collect();
+                let needs: Vec<_> =
+                    job.needs.iter().map(|need| format!("job{}", self.slot(need))).collect();
                 lines.push(format!("    needs: {}", json!(needs)));
             }
             let command = json!(format!("! cat 'bugs/{}'", job.name));

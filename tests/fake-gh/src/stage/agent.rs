@@ -42,16 +42,10 @@ impl Hub {
         let kind = session.kind.clone();
         let names = [format!("{}:{kind}", session.branch), kind.clone()];
         self.agent.sessions.push(session);
-        names
-            .iter()
-            .for_each(|name| self.emit(Event::Session(name)));
+        names.iter().for_each(|name| self.emit(Event::Session(name)));
         let scripted = names.iter().find_map(|name| {
             let scripts = self.agent.scripts.get_mut(name)?;
-            if scripts.len() > 1 {
-                scripts.pop_front()
-            } else {
-                scripts.front().cloned()
-            }
+            if scripts.len() > 1 { scripts.pop_front() } else { scripts.front().cloned() }
         });
         let usual = match kind.as_str() {
             "implement" => IMPLEMENT,
@@ -67,11 +61,7 @@ impl Hub {
 
     /// How many processes are alive and held in `cue <name>`.
     pub fn waiting(&self, name: &str) -> usize {
-        self.agent
-            .waiting
-            .iter()
-            .filter(|other| *other == name)
-            .count()
+        self.agent.waiting.iter().filter(|other| *other == name).count()
     }
 }
 
@@ -82,12 +72,7 @@ impl Stage {
     /// With no script, `implement` adds a line to `issue-<n>.txt`, `validate` finds every
     /// criterion static and met, and the others change nothing.
     pub fn agent(&self, kind: &str, script: &str) -> &Self {
-        self.hub()
-            .agent
-            .scripts
-            .entry(kind.to_owned())
-            .or_default()
-            .push_back(script.to_owned());
+        self.hub().agent.scripts.entry(kind.to_owned()).or_default().push_back(script.to_owned());
         self
     }
 
@@ -100,12 +85,8 @@ impl Stage {
     /// Asserts the kinds of all sessions so far, in order, but for `validate`, which overlaps them.
     #[track_caller]
     pub fn had_sessions(&self, kinds: &[&str]) -> &Self {
-        let mut had: Vec<_> = self
-            .hub()
-            .sessions()
-            .iter()
-            .map(|session| session.kind.clone())
-            .collect();
+        let mut had: Vec<_> =
+            self.hub().sessions().iter().map(|session| session.kind.clone()).collect();
         had.retain(|kind| kind != "validate");
         assert_eq!(had, kinds, "the sessions");
         self

@@ -58,15 +58,9 @@ impl<'a> Ending<'a> {
     /// The pull request whose URL is on stdout, as it stands now.
     #[track_caller]
     pub fn pull(&self) -> Pull {
-        let (_, rest) = self
-            .stdout
-            .split_once("/pull/")
-            .expect("a pull request's URL on stdout");
+        let (_, rest) = self.stdout.split_once("/pull/").expect("a pull request's URL on stdout");
         let digits: String = rest.chars().take_while(char::is_ascii_digit).collect();
-        self.stage
-            .hub()
-            .pull(digits.parse().expect("a pull request's number"))
-            .clone()
+        self.stage.hub().pull(digits.parse().expect("a pull request's number")).clone()
     }
 
     /// Asserts the exit status alone, and expects no write.
@@ -98,10 +92,7 @@ impl<'a> Ending<'a> {
         let document = this.json();
         assert_eq!(document["outcome"], outcome);
         assert!(
-            document["cause"]
-                .as_str()
-                .unwrap_or_default()
-                .contains(cause),
+            document["cause"].as_str().unwrap_or_default().contains(cause),
             "the cause lacks {cause:?}"
         );
         this
@@ -113,11 +104,7 @@ impl<'a> Ending<'a> {
         this.stage.expect(ON_THE_WAY);
         if !this.wants_json {
             let url = this.stage.hub().url("pull/");
-            assert_eq!(
-                this.stdout,
-                format!("{url}{}\n", this.pull().number),
-                "stdout"
-            );
+            assert_eq!(this.stdout, format!("{url}{}\n", this.pull().number), "stdout");
         }
         this
     }
@@ -127,10 +114,7 @@ impl<'a> Ending<'a> {
     pub fn ready(self) -> Self {
         let this = self.reached("ready");
         let pull = this.pull();
-        assert!(
-            pull.is_open() && !pull.draft,
-            "not ready for review: {pull:?}"
-        );
+        assert!(pull.is_open() && !pull.draft, "not ready for review: {pull:?}");
         this.stage.hub().judge_green(pull.number);
         this
     }

@@ -66,27 +66,15 @@ impl Stage {
         }
         let hub = Hub::new(&at("origin.git"));
         let this = std::env::current_exe().unwrap();
-        for tool in [
-            "tools/ssh",
-            "tools/agent",
-            "tools/cue",
-            "origin.git/hooks/pre-receive",
-        ] {
+        for tool in ["tools/ssh", "tools/agent", "tools/cue", "origin.git/hooks/pre-receive"] {
             symlink(&this, at(tool)).unwrap();
         }
         let (gh, http_socket) = match door {
             Door::Fake => (this, None),
-            Door::Real => (
-                which::which("gh").expect("gh is installed"),
-                Some(at("http.sock")),
-            ),
+            Door::Real => (which::which("gh").expect("gh is installed"), Some(at("http.sock"))),
         };
         symlink(gh, at("tools/gh")).unwrap();
-        symlink(
-            which::which("git").expect("git is installed"),
-            at("tools/git"),
-        )
-        .unwrap();
+        symlink(which::which("git").expect("git is installed"), at("tools/git")).unwrap();
         let stage = Self {
             server: Server::start(hub, &at("tools/hub.sock"), http_socket.as_deref()),
             product: product.into(),
@@ -105,16 +93,11 @@ impl Stage {
     fn furnish(&self, http_socket: Option<PathBuf>) {
         let tools = self.path("tools").display().to_string();
         self.env("PATH", format!("{tools}:/usr/bin:/bin"));
-        self.env("HOME", self.path("home"))
-            .env("TMPDIR", self.path("tmp"));
+        self.env("HOME", self.path("home")).env("TMPDIR", self.path("tmp"));
         self.env(SOCKET_VARIABLE, self.path("tools/hub.sock"));
-        self.env("GH_TOKEN", TOKEN)
-            .env("GH_ENTERPRISE_TOKEN", TOKEN);
-        self.env("GH_TELEMETRY", "0")
-            .env("DO_NOT_TRACK", "1")
-            .env("GH_NO_UPDATE_NOTIFIER", "1");
-        self.env("GIT_CONFIG_NOSYSTEM", "1")
-            .env("GIT_CEILING_DIRECTORIES", self.path(".."));
+        self.env("GH_TOKEN", TOKEN).env("GH_ENTERPRISE_TOKEN", TOKEN);
+        self.env("GH_TELEMETRY", "0").env("DO_NOT_TRACK", "1").env("GH_NO_UPDATE_NOTIFIER", "1");
+        self.env("GIT_CONFIG_NOSYSTEM", "1").env("GIT_CEILING_DIRECTORIES", self.path(".."));
         self.write("home/.gitconfig", GIT_CONFIG);
         if let Some(socket) = http_socket {
             self.write(
@@ -122,8 +105,7 @@ impl Stage {
                 &format!("version: \"1\"\nhttp_unix_socket: {}\n", socket.display()),
             );
         }
-        self.set(SETTINGS)
-            .set(&format!("agent.command = '{tools}/agent'"));
+        self.set(SETTINGS).set(&format!("agent.command = '{tools}/agent'"));
     }
 
     /// Makes the repository with these workflows, issue 253, and a clone to start from.
@@ -139,18 +121,11 @@ impl Stage {
     ) -> &Self {
         let host = self.hub().in_the_past(|hub| {
             hub.workflows.extend(workflows);
-            let yaml: Vec<_> = hub
-                .workflows
-                .iter()
-                .map(|workflow| (workflow.path(), workflow.yaml()))
-                .collect();
-            let yaml = yaml
-                .iter()
-                .map(|(path, text)| (path.as_str(), text.as_str()));
-            let all = [("README.md", "Widgets\n")]
-                .into_iter()
-                .chain(yaml)
-                .chain(files.iter().copied());
+            let yaml: Vec<_> =
+                hub.workflows.iter().map(|workflow| (workflow.path(), workflow.yaml())).collect();
+            let yaml = yaml.iter().map(|(path, text)| (path.as_str(), text.as_str()));
+            let all =
+                [("README.md", "Widgets\n")].into_iter().chain(yaml).chain(files.iter().copied());
             hub.push(MAIN, &all.collect::<Vec<_>>());
             hub.file_issue("Add a widget", "Widgets can be counted.");
             hub.host.clone()
@@ -165,14 +140,13 @@ impl Stage {
     /// GitHub, which stands still for as long as the guard lives. Keep it to one statement.
     #[track_caller]
     pub fn hub(&self) -> MutexGuard<'_, Hub> {
-        let mut hub = self.poll(
-            "the hub, which this statement may have locked already",
-            || match self.server.shared.hub.try_lock() {
+        let mut hub = self.poll("the hub, which this statement may have locked already", || {
+            match self.server.shared.hub.try_lock() {
                 Ok(hub) => Some(hub),
                 Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
                 Err(TryLockError::WouldBlock) => None,
-            },
-        );
+            }
+        });
         hub.tick();
         hub
     }
@@ -215,16 +189,11 @@ impl Stage {
 
     /// Switches the sandbox on, with the scripted agent and `cue` in reach.
     pub fn sandboxed(&self) -> &Self {
-        self.set(&format!(
-            "sandbox = {{ enabled = true, readable = [{:?}] }}",
-            self.path("tools")
-        ))
+        self.set(&format!("sandbox = {{ enabled = true, readable = [{:?}] }}", self.path("tools")))
     }
 
     pub fn env(&self, name: &str, value: impl AsRef<OsStr>) -> &Self {
-        self.environment
-            .borrow_mut()
-            .insert(name.to_owned(), value.as_ref().to_owned());
+        self.environment.borrow_mut().insert(name.to_owned(), value.as_ref().to_owned());
         self
     }
 
@@ -249,19 +218,9 @@ impl Stage {
     /// Runs a script as the user, and gives its output.
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {
-        let output = self
-            .in_environment("/bin/sh")
-            .args(["-ec", script])
-            .output()
-            .unwrap();
-        assert!(
-            output.status.success(),
-            "{script}: {}",
-            String::from_utf8_lossy(&output.stderr)
-        );
-        String::from_utf8_lossy(&output.stdout)
-            .trim_end()
-            .to_owned()
+        let output = self.in_environment("/bin/sh").args(["-ec", script]).output().unwrap();
+        assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8_lossy(&output.stdout).trim_end().to_owned()
     }
 
     fn in_environment(&self, program: impl AsRef<Path>) -> Command {

@@ -54,10 +54,7 @@ impl Process {
 impl Hub {
     /// Signals the latest command.
     pub fn signal(&self, signal: Signal) {
-        self.processes
-            .last()
-            .expect("a command has started")
-            .signal(signal);
+        self.processes.last().expect("a command has started").signal(signal);
     }
 }
 
@@ -87,28 +84,15 @@ impl Stage {
         let mut hub = self.hub();
         let output = self.path(&format!("command-{}", hub.processes.len() + 1));
         let file = |stream| File::create(output.with_extension(stream)).unwrap();
-        command
-            .stdin(Stdio::null())
-            .stdout(file("stdout"))
-            .stderr(file("stderr"))
-            .process_group(0);
+        command.stdin(Stdio::null()).stdout(file("stdout")).stderr(file("stderr")).process_group(0);
         let began = Instant::now();
         let process = Process {
             child: Arc::new(Mutex::new(command.spawn().expect("the product is built"))),
-            arguments: command
-                .get_args()
-                .map(|word| word.to_string_lossy().into_owned())
-                .collect(),
+            arguments: command.get_args().map(|word| word.to_string_lossy().into_owned()).collect(),
             output,
         };
         hub.processes.push(process.clone());
-        Running {
-            stage: self,
-            process,
-            began,
-            folder,
-            checkout,
-        }
+        Running { stage: self, process, began, folder, checkout }
     }
 
     #[track_caller]
@@ -183,10 +167,9 @@ impl<'a> Running<'a> {
         let took = self.began.elapsed();
         let checkout = stage.checkout_state(&self.folder);
         if checkout != self.checkout {
-            stage.hub().breach(
-                Breach::CheckoutChanged,
-                format!("from\n{}to\n{checkout}", self.checkout),
-            );
+            stage
+                .hub()
+                .breach(Breach::CheckoutChanged, format!("from\n{}to\n{checkout}", self.checkout));
         }
         Ending::new(stage, process, status, took)
     }

@@ -39,25 +39,15 @@ impl Stage {
 
         // A refusal may be for the very reason that a Claim is held.
         let drivers = hub.processes.iter().filter(|process| process.drives());
-        let codes: Option<Vec<_>> = drivers
-            .map(|process| Some(process.status()?.code()))
-            .collect();
+        let codes: Option<Vec<_>> = drivers.map(|process| Some(process.status()?.code())).collect();
         let only_refusals = codes.iter().flatten().all(|code| *code == Some(2));
-        let last = codes
-            .iter()
-            .flatten()
-            .rfind(|code| only_refusals || **code != Some(2));
+        let last = codes.iter().flatten().rfind(|code| only_refusals || **code != Some(2));
         if last.is_some_and(Option::is_some) {
             let ours = |claim: &String| {
-                writes
-                    .iter()
-                    .any(|write| write.line.split(':').any(|name| name == claim))
+                writes.iter().any(|write| write.line.split(':').any(|name| name == claim))
             };
             breaches.extend(
-                hub.claims()
-                    .into_iter()
-                    .filter(ours)
-                    .map(|claim| (Breach::ClaimLeft, claim)),
+                hub.claims().into_iter().filter(ours).map(|claim| (Breach::ClaimLeft, claim)),
             );
         }
         breaches.retain(|(breach, _)| !self.tolerated.borrow().contains(breach));
@@ -68,24 +58,14 @@ impl Stage {
     pub fn transcript(&self) -> String {
         let (hub, mut text) = (self.hub(), String::new());
         for process in &hub.processes {
-            let status = process
-                .status()
-                .map_or("still running".to_owned(), |status| status.to_string());
-            writeln!(
-                text,
-                "\n$ thirdshift {} ({status})",
-                process.arguments.join(" ")
-            )
-            .unwrap();
+            let status =
+                process.status().map_or("still running".to_owned(), |status| status.to_string());
+            writeln!(text, "\n$ thirdshift {} ({status})", process.arguments.join(" ")).unwrap();
             write!(text, "{}{}", process.read("stderr"), process.read("stdout")).unwrap();
         }
         let kinds: Vec<_> = hub.sessions().iter().map(|session| &session.kind).collect();
         writeln!(text, "\nSessions: {kinds:?}\nRequests:").unwrap();
-        let lines: Vec<_> = hub
-            .requests(Select::Any)
-            .iter()
-            .map(ToString::to_string)
-            .collect();
+        let lines: Vec<_> = hub.requests(Select::Any).iter().map(ToString::to_string).collect();
         for same in lines.chunk_by(PartialEq::eq).take(300) {
             writeln!(text, "{:4}x {}", same.len(), same[0]).unwrap();
         }

@@ -12,11 +12,7 @@ pub(super) fn commit(hub: &Hub, sha: &str, name: &str) -> Answer {
         "checkSuites" if hub.no_checks_access => return refused(403, NO_ACCESS.to_owned()),
         "checkSuites" => {
             let runs = (0..hub.runs.len()).filter(|run| hub.runs[*run].sha() == sha);
-            connection(
-                [Node::AppSuite(sha.to_owned())]
-                    .into_iter()
-                    .chain(runs.map(Node::Suite)),
-            )
+            connection([Node::AppSuite(sha.to_owned())].into_iter().chain(runs.map(Node::Suite)))
         }
         "status" => {
             let context = |at: usize| {
@@ -26,11 +22,8 @@ pub(super) fn commit(hub: &Hub, sha: &str, name: &str) -> Answer {
                     "description": view["description"], "createdAt": view["created_at"],
                 })
             };
-            let contexts: Vec<_> = hub
-                .reported(sha, Reporter::Status)
-                .into_iter()
-                .map(context)
-                .collect();
+            let contexts: Vec<_> =
+                hub.reported(sha, Reporter::Status).into_iter().map(context).collect();
             data((!contexts.is_empty()).then(|| json!({ "contexts": contexts })))
         }
         _ => return Err(Failure::NoSuchField),
@@ -56,10 +49,7 @@ pub(super) fn suite(hub: &Hub, at: usize, name: &str) -> Answer {
 
 pub(super) fn app_suite(hub: &Hub, sha: &str, name: &str) -> Answer {
     let checks = hub.reported(sha, Reporter::App);
-    let ends: Option<Vec<_>> = checks
-        .iter()
-        .map(|check| hub.checks[*check].outcome())
-        .collect();
+    let ends: Option<Vec<_>> = checks.iter().map(|check| hub.checks[*check].outcome()).collect();
     let (status, conclusion) = match ends {
         None => ("IN_PROGRESS", None),
         Some(ends) if ends.is_empty() => ("QUEUED", None),

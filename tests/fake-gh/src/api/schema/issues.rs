@@ -10,11 +10,7 @@ use super::{
 use crate::hub::{Change, FORK, Hub, Issue, MAIN, OPERATOR, Pull, id};
 
 fn comments(hub: &Hub, on: u32) -> Resolved {
-    let comments = hub
-        .comments
-        .iter()
-        .enumerate()
-        .filter(|(_, comment)| comment.on == on);
+    let comments = hub.comments.iter().enumerate().filter(|(_, comment)| comment.on == on);
     connection(comments.map(|(at, comment)| {
         let fields = json!({
             "databaseId": id(at), "body": comment.body, "isMinimized": comment.minimized, "author": actor(&comment.author),
@@ -25,21 +21,15 @@ fn comments(hub: &Hub, on: u32) -> Resolved {
 }
 
 fn labels(names: &[String]) -> Resolved {
-    connection(
-        names
-            .iter()
-            .map(|name| Node::plain("Label", json!({ "name": name }))),
-    )
+    connection(names.iter().map(|name| Node::plain("Label", json!({ "name": name }))))
 }
 
 fn timeline(changes: &[(Timestamp, String, Change)], arguments: &Value) -> Resolved {
     connection(changes.iter().filter_map(|(moment, who, change)| {
         let (item_type, kind, mut fields) = match change {
-            Change::Labelled(label) => (
-                "LABELED_EVENT",
-                "LabeledEvent",
-                json!({ "label": { "name": label } }),
-            ),
+            Change::Labelled(label) => {
+                ("LABELED_EVENT", "LabeledEvent", json!({ "label": { "name": label } }))
+            }
             Change::Renamed => ("RENAMED_TITLE_EVENT", "RenamedTitleEvent", json!({})),
             Change::Readied => ("READY_FOR_REVIEW_EVENT", "ReadyForReviewEvent", json!({})),
             Change::Ejected(reason) => (
@@ -55,10 +45,7 @@ fn timeline(changes: &[(Timestamp, String, Change)], arguments: &Value) -> Resol
 }
 
 pub(super) fn issue(hub: &Hub, issue: &Issue, name: &str, arguments: &Value) -> Answer {
-    let edit = issue
-        .timeline
-        .iter()
-        .rfind(|(.., change)| *change == Change::Edited);
+    let edit = issue.timeline.iter().rfind(|(.., change)| *change == Change::Edited);
     let issues = |numbers: &[u32]| connection(numbers.iter().copied().map(Node::Issue));
     Ok(match name {
         "number" => data(issue.number),
@@ -81,10 +68,7 @@ pub(super) fn issue(hub: &Hub, issue: &Issue, name: &str, arguments: &Value) -> 
         "timelineItems" => timeline(&issue.timeline, arguments),
         "issueType" => data(issue.kind.map(|kind| json!({ "name": kind }))),
         "parent" => {
-            let parent = hub
-                .issues
-                .values()
-                .find(|other| other.sub_issues.contains(&issue.number));
+            let parent = hub.issues.values().find(|other| other.sub_issues.contains(&issue.number));
             parent.map(|parent| Node::Issue(parent.number)).into()
         }
         "subIssues" => issues(&issue.sub_issues),
@@ -132,11 +116,7 @@ pub(super) fn pull(hub: &Hub, pull: &Pull, name: &str, arguments: &Value) -> Ans
         }
         "headRepository" => Node::Repository.into(),
         "reviewDecision" => {
-            let decision = if pull.approved {
-                "APPROVED"
-            } else {
-                "REVIEW_REQUIRED"
-            };
+            let decision = if pull.approved { "APPROVED" } else { "REVIEW_REQUIRED" };
             data((hub.rules.required_review && pull.base == MAIN).then_some(decision))
         }
         "isMergeQueueEnabled" => data(hub.has_queue(pull)),
@@ -144,10 +124,7 @@ pub(super) fn pull(hub: &Hub, pull: &Pull, name: &str, arguments: &Value) -> Ans
         "mergeStateStatus" if !pull.is_open() => data("UNKNOWN"),
         "mergeStateStatus" if hub.merged_tree(pull).is_none() => data("DIRTY"),
         "mergeStateStatus" if hub.unmet_rule(pull).is_some() => data("BLOCKED"),
-        "mergeStateStatus" => data(
-            hub.why_not_green(&pull.head)
-                .map_or("CLEAN", |_| "UNSTABLE"),
-        ),
+        "mergeStateStatus" => data(hub.why_not_green(&pull.head).map_or("CLEAN", |_| "UNSTABLE")),
         "labels" => labels(&pull.labels),
         "comments" => comments(hub, pull.number),
         "timelineItems" => timeline(&pull.timeline, arguments),

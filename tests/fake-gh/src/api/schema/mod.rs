@@ -62,11 +62,9 @@ impl From<Value> for Resolved {
     fn from(value: Value) -> Self {
         match value {
             Value::Array(items) => Self::List(items.into_iter().map(Self::from).collect()),
-            Value::Object(_) => Node::plain(
-                value["__typename"].as_str().unwrap_or("Object"),
-                value.clone(),
-            )
-            .into(),
+            Value::Object(_) => {
+                Node::plain(value["__typename"].as_str().unwrap_or("Object"), value.clone()).into()
+            }
             scalar => Self::Scalar(scalar),
         }
     }
@@ -88,9 +86,7 @@ fn refused(status: u16, message: String) -> Answer {
 fn admits(filter: &Value, value: &str) -> bool {
     filter.is_null()
         || filter == value
-        || filter
-            .as_array()
-            .is_some_and(|values| values.iter().any(|one| one == value))
+        || filter.as_array().is_some_and(|values| values.iter().any(|one| one == value))
 }
 
 fn ordered(nodes: impl Iterator<Item = Node>, arguments: &Value) -> Resolved {
@@ -109,11 +105,7 @@ fn actor(login: &str) -> Value {
 }
 
 fn association(hub: &Hub, login: &str) -> &'static str {
-    if hub.people.contains_key(login) {
-        "MEMBER"
-    } else {
-        "NONE"
-    }
+    if hub.people.contains_key(login) { "MEMBER" } else { "NONE" }
 }
 
 fn pull_state(pull: &Pull) -> &'static str {
@@ -172,13 +164,13 @@ impl Node {
             (Self::Suite(run), _) => suite(hub, *run, name),
             (Self::AppSuite(sha), _) => app_suite(hub, sha, name),
             (Self::CheckRun(check), _) => check_run(hub, *check, name),
-            (Self::Page { nodes, .. }, "nodes") => Ok(Resolved::List(
-                nodes.iter().cloned().map(Resolved::from).collect(),
-            )),
+            (Self::Page { nodes, .. }, "nodes") => {
+                Ok(Resolved::List(nodes.iter().cloned().map(Resolved::from).collect()))
+            }
             (Self::Page { total, .. }, "totalCount") => Ok(data(total)),
-            (Self::Page { end, total, .. }, "pageInfo") => Ok(data(
-                json!({ "hasNextPage": end < total, "endCursor": end.to_string() }),
-            )),
+            (Self::Page { end, total, .. }, "pageInfo") => {
+                Ok(data(json!({ "hasNextPage": end < total, "endCursor": end.to_string() })))
+            }
             (Self::Page { .. }, _) => Err(Failure::NoSuchField),
             (Self::Plain(_, fields), _) => fields.get(name).map(data).ok_or(Failure::NoSuchField),
         }
@@ -230,17 +222,10 @@ fn repository(hub: &Hub, name: &str, arguments: &Value) -> Answer {
         "viewerDefaultMergeMethod" => data("MERGE"),
         "issue" | "pullRequest" | "issueOrPullRequest" => {
             let number = &arguments["number"];
-            let issue = hub
-                .issues_here()
-                .find(|issue| *number == issue.number && name != "pullRequest");
-            let pull = hub
-                .pulls
-                .keys()
-                .find(|pull| *number == **pull && name != "issue");
-            match issue
-                .map(|issue| Node::Issue(issue.number))
-                .or(pull.copied().map(Node::Pull))
-            {
+            let issue =
+                hub.issues_here().find(|issue| *number == issue.number && name != "pullRequest");
+            let pull = hub.pulls.keys().find(|pull| *number == **pull && name != "issue");
+            match issue.map(|issue| Node::Issue(issue.number)).or(pull.copied().map(Node::Pull)) {
                 Some(node) => node.into(),
                 None => {
                     return refused(
@@ -255,15 +240,9 @@ fn repository(hub: &Hub, name: &str, arguments: &Value) -> Answer {
         "issues" => {
             let listed = hub.issues_here().filter(|issue| {
                 let labelled = arguments["labels"].is_null()
-                    || issue
-                        .labels
-                        .iter()
-                        .any(|label| admits(&arguments["labels"], label));
+                    || issue.labels.iter().any(|label| admits(&arguments["labels"], label));
                 labelled
-                    && admits(
-                        &arguments["states"],
-                        if issue.closed { "CLOSED" } else { "OPEN" },
-                    )
+                    && admits(&arguments["states"], if issue.closed { "CLOSED" } else { "OPEN" })
             });
             ordered(listed.map(|issue| Node::Issue(issue.number)), arguments)
         }
