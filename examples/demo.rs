@@ -30,28 +30,20 @@ fn main() -> anyhow::Result<ExitCode> {
     fake_gh::impersonate();
     let stage = Stage::new(build()?, Door::Fake);
     let second = Wait::Time(Duration::from_secs(1));
-    let jobs = [
-        job("unit").takes(second),
-        job("end-to-end").takes(second).needs("unit"),
-    ];
+    let jobs = [job("unit").takes(second), job("end-to-end").takes(second).needs("unit")];
     stage
         .repository([Workflow::new("CI", jobs)])
         .set("ci = { poll_min = '200ms', poll_max = '200ms' }");
     stage.hub().script("end-to-end", [Fail, Pass]);
-    stage
-        .agent("implement", IMPLEMENT)
-        .agent("ci-fix", FIX)
-        .agent("ci-fix", DECLINE);
+    stage.agent("implement", IMPLEMENT).agent("ci-fix", FIX).agent("ci-fix", DECLINE);
 
     println!("{INTRODUCTION}");
     if !stage.command("merge-run 253").status()?.success() {
         return Ok(ExitCode::FAILURE);
     }
     let hub = stage.hub();
-    let (merged, reruns) = (
-        hub.pulls.values().filter(|pull| pull.is_merged()).count(),
-        hub.requests(Op::Rerun).len(),
-    );
+    let (merged, reruns) =
+        (hub.pulls.values().filter(|pull| pull.is_merged()).count(), hub.requests(Op::Rerun).len());
     println!(
         "\nThe simulated GitHub saw {reruns} re-run and {merged} merge. Nothing left this machine."
     );
@@ -68,10 +60,7 @@ fn build() -> anyhow::Result<PathBuf> {
         "--bin=thirdshift",
         "--example=demo",
     ]);
-    let built = cargo
-        .current_dir(env!("CARGO_MANIFEST_DIR"))
-        .stderr(Stdio::inherit())
-        .output()?;
+    let built = cargo.current_dir(env!("CARGO_MANIFEST_DIR")).stderr(Stdio::inherit()).output()?;
     let messages = serde_json::Deserializer::from_slice(&built.stdout)
         .into_iter::<Value>()
         .map_while(Result::ok);

@@ -2,6 +2,7 @@
 //!
 //! `next` is the Repair loop. `start` checks and claims, `driver` acts, and `record` keeps the Journal.
 
+pub mod assess;
 pub mod claim;
 pub mod context;
 mod driver;

@@ -8,17 +8,17 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 
 use super::Driver;
-use crate::ci::check::{Check, CheckKey, Listing, State, names};
+use crate::ci::check::{Check, CheckKey, Listing, State};
 use crate::ci::expected::{Arrival, Expected};
 use crate::ci::inherited::{Blame, blame};
-use crate::ci::pace::{Durations, between, next_look};
-use crate::ci::survey::{Survey, first_sign, own_run};
-use crate::ci::verdict::{Draft, Judgement, Terms, Verdict, judge};
+use crate::ci::pace::Durations;
+use crate::ci::survey::{Survey, own_run};
+use crate::ci::verdict::Judgement;
 use crate::ci::workflow::Action;
 use crate::github::{Look, PullRef, Seen};
 use crate::ids::Sha;
 use crate::report::story;
-use crate::run::event::Event;
+use crate::run::assess::{Assessment, Sight, assess};
 use crate::run::facts::{Failure, Local, Origin, Tip, Watch};
 use crate::run::plan::Role;
 
@@ -171,55 +171,26 @@ impl Driver {
 
     async fn judge(&mut self, head: Sha, listing: Listing, is_draft: bool) -> Result<Watch> {
         let (run, pull, now) = (Rc::clone(&self.run), self.pull()?, Timestamp::now());
-        let (settings, record) = (&run.settings.ci, run.progress().heads.get(&head).cloned());
+        let record = run.progress().heads.get(&head).cloned();
         let expected = self.expected(&head, record.as_ref()).await?;
-        let since = match &record {
-            Some(record) if record.pushed_over.is_some() || !record.actions.is_empty() => {
-                record.since
-            }
-            _ => first_sign(&listing)
-                .into_iter()
-                .chain(record.as_ref().map(|record| record.since))
-                .fold(now, Timestamp::min),
-        };
-        let rerun = record.and_then(|record| record.rerun);
-        let terms = Terms {
-            expected: &expected,
-            ignore: &settings.ignore,
-            draft: Draft::of(is_draft && !run.plan.readies(run.state().goal), pull.readied_at),
-            drafted_at: pull.drafted_at,
-            rerun: rerun.as_ref().map_or(&[], |rerun| &rerun.runs),
-            own_run: own_run(),
-            grace_until: since + settings.grace,
-        };
-        let judgement = judge(&listing, &terms, now);
-        run.tracker.detail(&story::tally(&judgement));
-        if run.progress().round_begins
-            || run.progress().judged != Some((head.clone(), judgement.verdict))
-        {
-            let about = match judgement.verdict {
-                Verdict::Red => names(judgement.with(State::Failed)),
-                Verdict::InfraError => names(judgement.with(State::Cancelled)),
-                Verdict::Blocked => names(judgement.with(State::Blocked)),
-                Verdict::Pending | Verdict::Green | Verdict::Absent => String::new(),
-            };
-            run.record(Event::Judged { head: head.clone(), verdict: judgement.verdict, about })?;
-        }
-
         let Some((_, durations)) = &mut self.ci.survey else {
             bail!("CI was judged with no survey")
         };
         durations.learn(&listing);
-        let mut pause = next_look(
-            &listing,
-            &judgement,
+        let sight = Sight {
+            head: &head,
+            listing: &listing,
+            pull: &pull,
+            is_draft,
+            expected: &expected,
             durations,
-            rerun.as_ref().map_or(since, |rerun| rerun.at.max(since)),
-            now,
-            settings,
-        );
-        if !judgement.missing.is_empty() && now < terms.grace_until {
-            pause = pause.min(between(now, terms.grace_until));
+            own_run: own_run(),
+        };
+        let Assessment { judgement, pause, news } =
+            assess(&sight, &run.state(), &run.settings.ci, now);
+        run.tracker.detail(&story::tally(&judgement));
+        if let Some(event) = news {
+            run.record(event)?;
         }
         let failures = self.failures(&head, &judgement, now).await?;
         Ok(Watch { head, listing, judgement, failures, pause })
