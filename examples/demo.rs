@@ -44,9 +44,7 @@ fn main() -> anyhow::Result<ExitCode> {
     let hub = stage.hub();
     let (merged, reruns) =
         (hub.pulls.values().filter(|pull| pull.is_merged()).count(), hub.requests(Op::Rerun).len());
-    println!(
-        "\nThe simulated GitHub saw {reruns} re-run and {merged} merge. Nothing left this machine."
-    );
+    println!("\nThe simulated GitHub saw {reruns} re-run and {merged} merge.");
     Ok(ExitCode::SUCCESS)
 }
 

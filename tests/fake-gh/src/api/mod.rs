@@ -87,6 +87,10 @@ impl Hub {
         if let Some(job) = request.path.strip_prefix("blob/") {
             return Some(self.blob(job));
         }
+        // As gh sends it when the product is killed before it has written the body.
+        if request.body.is_null() && !matches!(request.method.as_str(), "GET" | "DELETE") {
+            return Some(Refusal(400, "Problems parsing JSON".to_owned()).into());
+        }
         let query = request.body["query"].as_str().filter(|_| request.path == "graphql");
         let op = query.map_or_else(|| rest::op(request), graphql::op);
         let line = format!("{} {}", request.method, request.path);
