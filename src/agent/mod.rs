@@ -6,10 +6,12 @@ mod check;
 mod cli;
 pub mod prompts;
 mod reading;
+mod retelling;
 mod runner;
 mod session;
 mod settings;
 
+pub use retelling::Retelling;
 pub use runner::Agent;
 pub use session::{Notice, Session, SessionKind, SessionOutcome, SessionResult, Usage};
 pub use settings::{AgentName, AgentSettings};

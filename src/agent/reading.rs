@@ -71,6 +71,8 @@ pub struct Reading {
     pub reset: Option<Timestamp>,
     /// The latest action, until it has been shown.
     pub action: Option<String>,
+    /// What the agent said along the way, for a CLI that keeps that out of its message.
+    pub remark: Option<String>,
     pub tool_calls: usize,
     /// Calls of tools that edit or run commands, and how many of them the CLI refused.
     pub edits: usize,

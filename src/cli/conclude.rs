@@ -8,6 +8,7 @@ use anyhow::Result;
 
 use super::Console;
 use super::flags::RunFlags;
+use crate::journal::prune_in_background;
 use crate::problem::Problem;
 use crate::process::StopSignal;
 use crate::report::notify::notify;
@@ -49,6 +50,8 @@ impl Console {
             Ok(context) => context,
             Err(error) => return self.refuse(&error),
         };
+        // By the user's own setting: a repository has no say over other repositories' logs.
+        prune_in_background(context.state.clone(), context.latest_settings().logs.keep);
         let summary = work(&context).await.unwrap_or_else(|error| self.refusal(&error));
         let code = self.conclude(&summary);
         // Pickup tells of each Run by itself, and a pass that found nothing to do is no news.

@@ -3,10 +3,15 @@
 mod architect;
 mod conclude;
 mod flags;
+mod logs;
+mod manual;
 mod pickup;
 mod repair;
 mod run;
+mod status;
+mod stop;
 mod sweep;
+mod which_run;
 
 use std::process::ExitCode;
 
@@ -24,6 +29,7 @@ Examples:
   thirdshift run 253          Implement issue 253, and take its pull request to green
   thirdshift merge-run 253    The same, then merge it
   thirdshift repair           Take the current branch's pull request to green
+  thirdshift status           See this machine's Runs, those that need you first
 
 When CI is red, an agent is given the failure. If it finds nothing to fix, the failed
 jobs are re-run once, and the Run fails only if they fail again or cannot be re-run.
@@ -57,11 +63,50 @@ enum Command {
     #[command(after_help = AFTER_HELP)]
     Repair(repair::Args),
     /// Run the issues labelled ready-for-agent, oldest first
+    #[command(after_help = "\
+Examples:
+  thirdshift pickup                     One pass, with up to three Runs at once
+  thirdshift pickup --merge --json -q   Merge each in turn, as from cron")]
     Pickup(pickup::Args),
     /// Review the codebase, file one plan, and run it
+    #[command(after_help = "\
+Examples:
+  thirdshift architect --plan-only   File a plan, to read before anything is built")]
     Architect(architect::Args),
+    /// See this machine's Runs, or where one Run's time and money went
+    #[command(after_help = "\
+Examples:
+  thirdshift status          The Runs that need you, the live ones and the latest done
+  thirdshift status 253      One Run's timeline
+  thirdshift status --json   Every Run, as an array of result documents")]
+    Status(status::Args),
+    /// Show a Run's story, a session's transcript or a gate's output
+    #[command(after_help = "\
+Examples:
+  thirdshift logs 253 -f          Follow the story until the Run ends
+  thirdshift logs 253 implement   What the agent said and did
+  thirdshift logs 253 gate        The latest output of the Pre-review gate")]
+    Logs(logs::Args),
+    /// End a Run as Ctrl-C would, and wait until its work is saved
+    #[command(after_help = "\
+Examples:
+  thirdshift stop 253         The command that started it carries on later
+  thirdshift stop architect   End the architect's session")]
+    Stop(stop::Args),
     /// Flag pull requests whose posted Verdict is stale
     Sweep,
+    /// Print a shell's completion script
+    #[command(after_help = "\
+Examples:
+  thirdshift completions bash > ~/.local/share/bash-completion/completions/thirdshift
+  thirdshift completions fish > ~/.config/fish/completions/thirdshift.fish")]
+    Completions(manual::CompletionsArgs),
+    /// Print the man page, or write all pages into a folder
+    #[command(after_help = "\
+Examples:
+  thirdshift man | man -l -
+  thirdshift man ~/.local/share/man/man1")]
+    Man(manual::ManArgs),
 }
 
 /// What every command is given.
@@ -109,12 +154,18 @@ async fn dispatch(Cli { command, output }: Cli) -> ExitCode {
         stop: Stop::on_signals().expect("signals can be caught"),
         layers,
     };
+    let or_refuse = |done: anyhow::Result<_>| done.unwrap_or_else(|error| console.refuse(&error));
     match command {
         Command::Run(args) => run::run(&console, args, Goal::Ready).await,
         Command::MergeRun(args) => run::run(&console, args, Goal::Merged).await,
         Command::Repair(args) => repair::repair(&console, args).await,
         Command::Pickup(args) => pickup::pickup(&console, args).await,
         Command::Architect(args) => architect::architect(&console, args).await,
+        Command::Status(args) => or_refuse(status::status(&console, args).await),
+        Command::Logs(args) => or_refuse(logs::logs(&console, args).await),
+        Command::Stop(args) => or_refuse(stop::stop(&console, args).await),
         Command::Sweep => sweep::sweep(&console).await,
+        Command::Completions(args) => manual::completions(&args),
+        Command::Man(args) => or_refuse(manual::man(&args)),
     }
 }

@@ -21,11 +21,11 @@ pub(super) fn unusable(path: &Path, error: &io::Error) -> Problem {
 }
 
 #[derive(Debug, Clone)]
-pub struct StateFolder(PathBuf);
+pub struct StateFolder(pub(super) PathBuf);
 
 /// The files of the latest Run on one issue or pull request.
 #[derive(Debug, Clone)]
-pub struct RunFolder(PathBuf);
+pub struct RunFolder(pub(super) PathBuf);
 
 impl StateFolder {
     /// For reading: it may not exist.
@@ -67,7 +67,7 @@ impl StateFolder {
         Ok(read().map_err(|error| unusable(&path, &error))?)
     }
 
-    fn of(&self, kind: &str, repository: &Repository) -> PathBuf {
+    pub(super) fn of(&self, kind: &str, repository: &Repository) -> PathBuf {
         self.0.join(kind).join(&repository.host).join(&repository.owner).join(&repository.name)
     }
 
@@ -134,6 +134,11 @@ impl RunFolder {
     /// Files that the Pre-review gate's command left in the worktree.
     pub fn left_by_gate(&self) -> PathBuf {
         self.0.join("left-by-gate")
+    }
+
+    /// The architect's plan, until all of it is filed.
+    pub fn kept_plan(&self) -> PathBuf {
+        self.0.join("plan.json")
     }
 
     /// Makes way for a new Run. The old one's files stay beside it until they are pruned.

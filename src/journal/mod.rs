@@ -2,10 +2,14 @@
 //! entry a line.
 
 mod folder;
+mod latest;
+mod listing;
 mod lock;
+mod prune;
 
 use std::fs::{File, OpenOptions};
 use std::io::Write;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
@@ -13,9 +17,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use folder::{RunFolder, StateFolder};
+pub use latest::{Group, Latest, Life, without_superseded};
+pub use listing::Log;
 pub use lock::Lock;
+pub use prune::prune_in_background;
 
 use crate::problem::Problem;
+use crate::report::summary::Summary;
 use crate::run::event::Event;
 
 /// Raised by any change that an earlier release could not read or would misread.
@@ -84,6 +92,29 @@ fn check(path: &Path, header: &Header) -> Result<()> {
 
 pub fn read(path: &Path) -> Result<Vec<Entry>> {
     Ok(replay(path)?.0)
+}
+
+/// The summary that a Journal ends with, read from its two ends alone. `None` calls for `read`.
+fn ending(path: &Path) -> Option<Summary> {
+    #[derive(Deserialize)]
+    struct Last {
+        summary: Summary,
+    }
+    let file = File::open(path).ok()?;
+    let length = file.metadata().ok()?.len();
+    let part = |from: u64, most: u64| {
+        let mut bytes = vec![0; most.min(length - from) as usize];
+        file.read_exact_at(&mut bytes, from).ok().map(|()| bytes)
+    };
+    let head = part(0, 256)?;
+    let header = serde_json::from_slice(&head[..memchr::memchr(b'\n', &head)?]).ok()?;
+    check(path, &header).ok()?;
+    [4 << 10, 256 << 10].into_iter().find_map(|most| {
+        let tail = part(length.saturating_sub(most), most)?;
+        let tail = tail.strip_suffix(b"\n")?;
+        let last = &tail[memchr::memrchr(b'\n', tail)?..];
+        serde_json::from_slice::<Last>(last).ok().map(|last| last.summary)
+    })
 }
 
 impl Journal {

@@ -11,5 +11,5 @@ mod tail;
 pub use command::{Command, End, LaunchError, Output, Pipe};
 pub(crate) use sandbox::locate;
 pub use sandbox::{AgentAccess, Checkout, Sandbox, SandboxSettings};
-pub use stop::{Stop, StopSignal, terminate};
+pub use stop::{Stop, StopSignal, interrupt, terminate};
 pub use tail::Tail;

@@ -90,7 +90,16 @@ fn under_nohup() -> bool {
 
 /// Sends SIGTERM to one process.
 pub fn terminate(pid: u32) -> io::Result<()> {
+    send(pid, Signal::TERM)
+}
+
+/// Sends SIGINT to one process.
+pub fn interrupt(pid: u32) -> io::Result<()> {
+    send(pid, Signal::INT)
+}
+
+fn send(pid: u32, signal: Signal) -> io::Result<()> {
     let pid = i32::try_from(pid).ok().and_then(Pid::from_raw);
     let pid = pid.ok_or(io::ErrorKind::InvalidInput)?;
-    Ok(kill_process(pid, Signal::TERM)?)
+    Ok(kill_process(pid, signal)?)
 }

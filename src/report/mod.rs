@@ -3,9 +3,12 @@
 pub mod comment;
 pub mod description;
 pub mod notify;
+pub mod page;
+pub mod status;
 pub mod story;
 pub mod summary;
 pub mod terminal;
+pub mod timeline;
 
 /// Names for a sentence: each once, and of many only the first few.
 pub fn some_of<'a>(names: impl IntoIterator<Item = &'a str>) -> String {

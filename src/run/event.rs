@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ending::Outcome;
 use super::plan::{Goal, Plan};
-use crate::agent::{SessionKind, Usage};
+use crate::agent::{AgentName, SessionKind, Usage};
 use crate::ci::check::Check;
 use crate::ci::rerun::OldAttempt;
 use crate::ci::verdict::Verdict;
@@ -56,6 +56,8 @@ pub enum Event {
     },
     SessionStarted {
         kind: SessionKind,
+        #[serde(default)]
+        agent: AgentName,
         transcript: PathBuf,
     },
     /// The agent's usage limit holds until then.

@@ -144,7 +144,11 @@ impl Run {
             cost_left: self.settings.agent.max_cost.map(|most| most - spent),
             stop: &self.context.stop,
         };
-        self.record(Event::SessionStarted { kind, transcript: transcript.clone() })?;
+        self.record(Event::SessionStarted {
+            kind,
+            agent: self.settings.agent.name,
+            transcript: transcript.clone(),
+        })?;
         let step = format!("{kind} session");
         let result = agent.run(session, |notice| match notice {
             Notice::WaitingForSlot => tracker.step("waiting for a free agent"),

@@ -79,7 +79,7 @@ async fn plan(
 ) -> Result<Planned> {
     let (github, folder) = (&context.github, context.state.architect(&context.github.repository));
     // A plan is kept until all of it is filed, so that a crash neither loses it nor files it twice.
-    let kept = folder.path().join("plan.json");
+    let kept = folder.kept_plan();
     let plan = match std::fs::read(&kept).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok())
     {
         Some(plan) => plan,

@@ -102,6 +102,8 @@ fn read_event(event: &Value, reading: &mut Reading) {
 
 fn read_reply(reply: &Value, reading: &mut Reading) {
     reading.progress = Progress::Working;
+    reading.remark =
+        items(&reply["content"]).find_map(|part| part["text"].as_str().map(Into::into));
     for call in items(&reply["content"]).filter(|part| part["type"] == "tool_use") {
         let tool = string(&call["name"]);
         reading.tool_call(tool, &call["input"]);
