@@ -49,8 +49,15 @@ pub struct ExpectedRun {
     pub event: Option<&'static str>,
     pub certainty: Certainty,
     pub skips_drafts: bool,
-    /// Marking the pull request ready started one more run.
-    pub after_ready: bool,
+    pub readying: Readying,
+}
+
+/// What it means for a workflow that we marked the pull request ready on this head.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Readying {
+    /// The head had already started a run, however late that is listed.
+    pub follows_a_run: bool,
+    pub starts_a_run: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -69,7 +76,7 @@ pub fn expected_runs(
 ) -> Vec<ExpectedRun> {
     let (base, changed) = (arrival.base.as_str(), Some(arrival.changed.as_slice()));
     let mut expected = Vec::new();
-    let mut expect = |file: &WorkflowFile, event, runs, after_ready| {
+    let mut expect = |file: &WorkflowFile, event, runs, readying| {
         let listed = listed.iter().find(|listed| listed.path == file.path);
         if runs != Runs::No && !listed.is_some_and(ListedWorkflow::is_disabled) {
             expected.push(ExpectedRun {
@@ -79,50 +86,56 @@ pub fn expected_runs(
                 event: (runs != Runs::Unreadable).then_some(event),
                 certainty: if runs == Runs::Maybe { Certainty::Likely } else { Certainty::Certain },
                 skips_drafts: file.workflow.skips_drafts(),
-                after_ready,
+                readying,
             });
         }
     };
     for file in on_head {
         if let Some(branch) = &arrival.branch {
             let push = Trigger::Push { branch, changed: arrival.pushed.as_deref() };
-            expect(file, "push", file.workflow.runs_on(&push), false);
+            expect(file, "push", file.workflow.runs_on(&push), Readying::default());
         }
-        let (runs, after_ready) = arrival.starts(|action| {
+        let (runs, readying) = arrival.starts(|action| {
             file.workflow.runs_on(&Trigger::PullRequest { action, base, changed })
         });
-        expect(file, "pull_request", runs, after_ready);
+        expect(file, "pull_request", runs, readying);
     }
     for file in on_base {
-        let (runs, after_ready) = arrival.starts(|action| {
+        let (runs, readying) = arrival.starts(|action| {
             file.workflow.runs_on(&Trigger::PullRequestTarget { action, base, changed })
         });
         if runs != Runs::Unreadable {
-            expect(file, "pull_request_target", runs, after_ready);
+            expect(file, "pull_request_target", runs, readying);
         }
         // GitHub runs the workflows of its own trial merge, which may have one that the head lacks.
         if !on_head.iter().any(|ours| ours.path == file.path) {
             let (runs, _) = arrival.starts(|action| {
                 file.workflow.runs_on(&Trigger::PullRequest { action, base, changed })
             });
-            expect(file, "pull_request", runs.min(Runs::Maybe), false);
+            expect(file, "pull_request", runs.min(Runs::Maybe), Readying::default());
         }
     }
     expected
 }
 
 impl Arrival {
-    /// Whether the pull request's events start a workflow, and whether marking it ready did.
-    fn starts(&self, runs_on: impl Fn(Action) -> Runs) -> (Runs, bool) {
-        let caused = self.actions.iter().map(|action| runs_on(*action)).max().unwrap_or(Runs::No);
+    /// Whether the pull request's events start a workflow.
+    fn starts(&self, runs_on: impl Fn(Action) -> Runs) -> (Runs, Readying) {
         let ready = Action::ReadyForReview;
-        let after_ready = self.actions.contains(&ready) && runs_on(ready) == Runs::Yes;
-        if self.actions.iter().any(|action| *action != ready) {
-            return (caused, after_ready);
+        let ours = self.actions.iter().filter(|action| **action != ready);
+        let on_arrival = ours.map(|action| runs_on(*action)).max().unwrap_or_else(|| {
+            // Somebody else brought the head, by opening the pull request or by pushing to it.
+            let (opened, pushed) = (runs_on(Action::Opened), runs_on(Action::Synchronize));
+            if opened == pushed { opened } else { Runs::Maybe }
+        });
+        if !self.actions.contains(&ready) {
+            return (on_arrival, Readying::default());
         }
-        // Somebody else brought the head, by opening the pull request or by pushing to it.
-        let (opened, pushed) = (runs_on(Action::Opened), runs_on(Action::Synchronize));
-        (caused.max(if opened == pushed { opened } else { Runs::Maybe }), after_ready)
+        let readying = Readying {
+            follows_a_run: on_arrival == Runs::Yes,
+            starts_a_run: runs_on(ready) == Runs::Yes,
+        };
+        (on_arrival.max(runs_on(ready)), readying)
     }
 }
 

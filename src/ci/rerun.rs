@@ -49,24 +49,44 @@ impl OldAttempt {
     }
 
     pub fn is_followed_in(&self, listing: &Listing) -> bool {
-        listing.runs.iter().any(|run| run.id == self.run && run.attempt > self.attempt)
+        listing.runs.iter().any(|run| self.is_followed_by(run))
+    }
+
+    /// A higher attempt alone does not show it: the rest may still be the old one's.
+    pub fn has_begun_in(&self, listing: &Listing) -> bool {
+        let shows_life = |run: &WorkflowRun| !has_ended(run) || self.is_answered_by(run);
+        listing.runs.iter().any(|run| self.is_followed_by(run) && shows_life(run))
+    }
+
+    fn is_followed_by(&self, run: &WorkflowRun) -> bool {
+        run.id == self.run && run.attempt > self.attempt
     }
 
     /// For a while GitHub shows the old attempt, then no jobs, then only some.
     pub fn is_answered_by(&self, run: &WorkflowRun) -> bool {
         // A matrix job that never began is not yet called by its real name.
-        let listed = |old: &OldJob| {
-            old.name.contains("${{") || run.jobs.iter().any(|job| job.key.name == old.name)
+        let listed = |old: &OldJob| match old.name.split_once("${{") {
+            Some((stem, _)) => run.jobs.iter().any(|job| job.key.name.starts_with(stem)),
+            None => run.jobs.iter().any(|job| job.key.name == old.name),
         };
-        // Cancelled jobs may be left as they were, but then the run cannot have passed.
+        let is_whole = run.jobs.len() >= self.job_count || self.jobs.iter().all(listed);
+        // The old result lingers on the run while its new jobs are listed, and even pass.
+        let lingers = run.state != State::Passed
+            && run.jobs.iter().all(|job| matches!(job.state, State::Passed | State::Skipped));
+        // Some cancelled jobs may be left as they were, but then the run cannot have passed.
+        let left = |old: &OldJob| run.jobs.iter().any(|job| job.id == old.id);
         let stale = |old: &OldJob| {
-            (old.failed || run.state == State::Passed)
-                && run.jobs.iter().any(|job| job.id == old.id)
+            left(old) && (old.failed || run.state == State::Passed || self.jobs.iter().all(left))
         };
-        run.attempt > self.attempt
-            && run.state.is_finished()
-            && (!run.jobs.is_empty() || self.job_count == 0)
-            && (run.jobs.len() >= self.job_count || self.jobs.iter().all(listed))
+        self.is_followed_by(run)
+            && has_ended(run)
+            && !run.jobs.is_empty()
+            && is_whole
+            && !lingers
             && !self.jobs.iter().any(stale)
     }
+}
+
+fn has_ended(run: &WorkflowRun) -> bool {
+    run.state.is_finished() && run.jobs.iter().all(|job| job.state.is_finished())
 }

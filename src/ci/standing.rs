@@ -1,6 +1,6 @@
 //! Which of the results listed for one commit still stand.
 
-use super::check::{Check, State, WorkflowRun};
+use super::check::{Check, Source, State, WorkflowRun};
 
 pub fn standing(runs: &[WorkflowRun], outside: &[Check]) -> Vec<Check> {
     let mut checks = Vec::new();
@@ -12,7 +12,10 @@ pub fn standing(runs: &[WorkflowRun], outside: &[Check]) -> Vec<Check> {
         checks.extend(results(run).into_iter().filter(|check| !replaced(check, run, &later)));
     }
     let replaces = |newer: &Check, older: &Check| {
-        newer.key == older.key && newer.id > older.id && newer.state != State::Skipped
+        // A report does not say which workflow or event it is from, so a later one may be a namesake.
+        let says_more = older.state != State::Failed
+            || (older.key.source != Source::Report && ran(newer.state));
+        newer.key == older.key && newer.id > older.id && newer.state != State::Skipped && says_more
     };
     let stands = |check: &&Check| {
         check.state == State::Passed || !outside.iter().any(|newer| replaces(newer, check))
@@ -27,7 +30,10 @@ fn results(run: &WorkflowRun) -> Vec<Check> {
     let accounted_for = match run.state {
         // A job behind `needs` is not listed until its turn.
         State::Running => any(&[State::Running, State::Waiting]),
-        State::Failed | State::Cancelled => any(&[State::Failed, State::Cancelled, State::Blocked]),
+        // The run's result can be ahead of its jobs'.
+        State::Failed | State::Cancelled => {
+            any(&[State::Failed, State::Cancelled, State::Blocked, State::Running])
+        }
         state => any(&[state]),
     };
     let mut results = run.jobs.clone();
@@ -37,6 +43,10 @@ fn results(run: &WorkflowRun) -> Vec<Check> {
         results.push(run.as_check(if refilling { State::Running } else { run.state }));
     }
     results
+}
+
+fn ran(state: State) -> bool {
+    !matches!(state, State::Skipped | State::Cancelled | State::Blocked)
 }
 
 fn replaced(check: &Check, run: &WorkflowRun, later: &[&WorkflowRun]) -> bool {
@@ -51,7 +61,6 @@ fn replaced(check: &Check, run: &WorkflowRun, later: &[&WorkflowRun]) -> bool {
             executed.filter(|other| other.event == run.event).any(|other| {
                 let same_job: Vec<_> =
                     other.jobs.iter().filter(|job| job.key == check.key).collect();
-                let ran = |state| !matches!(state, State::Skipped | State::Cancelled);
                 // An unfinished run keeps the head pending, and the failure returns if it skips the job.
                 !other.state.is_finished()
                     || (check.job().is_none() && ran(other.state))

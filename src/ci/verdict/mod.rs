@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 use super::check::{Check, Listing, State, WorkflowRun};
-use super::expected::{Certainty, Expected, ExpectedRun, Required};
+use super::expected::{Certainty, Expected, ExpectedRun, Readying, Required};
 use super::rerun::OldAttempt;
 use super::standing::standing;
 use crate::ids::WorkflowRunId;
@@ -108,7 +108,7 @@ pub fn judge(listing: &Listing, terms: &Terms, now: Timestamp) -> Judgement {
             continue;
         }
         match drafted.iter().find(|run| wanted.is(run)) {
-            Some(run) if !wanted.after_ready => drafts_only.push(run),
+            Some(run) if !wanted.readying.starts_a_run => drafts_only.push(run),
             _ if wanted.certainty == Certainty::Certain || in_grace => {
                 missing.push(wanted.name.clone())
             }
@@ -116,7 +116,7 @@ pub fn judge(listing: &Listing, terms: &Terms, now: Timestamp) -> Judgement {
         }
     }
     let unlisted = |required: &&Required| !checks.iter().any(|check| required.is(check));
-    if drafts_only.is_empty() {
+    if drafts_only.is_empty() && !counted.iter().any(|run| was_cut_short(run, &checks)) {
         missing.extend(
             terms.expected.required.iter().filter(unlisted).map(|required| required.name.clone()),
         );
@@ -129,7 +129,7 @@ pub fn judge(listing: &Listing, terms: &Terms, now: Timestamp) -> Judgement {
     missing.extend(
         silent.filter(|key| in_grace && !ignore.matches(&key.name)).map(|key| key.name.clone()),
     );
-    let unbegun = terms.rerun.iter().filter(|old| !old.is_followed_in(listing));
+    let unbegun = terms.rerun.iter().filter(|old| !old.has_begun_in(listing));
     for old in unbegun {
         checks.retain(|check| check.run != Some(old.run));
         missing.push(format!("the re-run of {}", old.workflow));
@@ -162,11 +162,21 @@ pub fn judge(listing: &Listing, terms: &Terms, now: Timestamp) -> Judgement {
     judgement
 }
 
+/// Whether a run's failure or cancellation stands, and kept jobs from it. Those may never be
+/// listed under their real names, so a required check cannot be waited for.
+fn was_cut_short(run: &WorkflowRun, checks: &[Check]) -> bool {
+    let stopped = |check: &Check| {
+        check.run == Some(run.id) && matches!(check.state, State::Failed | State::Cancelled)
+    };
+    let unrun = |job: &Check| matches!(job.state, State::Skipped | State::Cancelled);
+    checks.iter().any(stopped) && (run.jobs.is_empty() || run.jobs.iter().any(unrun))
+}
+
 impl Terms<'_> {
     fn as_it_counts(&self, run: &WorkflowRun) -> WorkflowRun {
         let mut run = run.clone();
         if self.rerun.iter().any(|old| old.run == run.id && !old.is_answered_by(&run)) {
-            run.jobs.retain(|job| job.state == State::Running);
+            run.jobs.retain(|job| !job.state.is_finished());
             run.state = State::Running;
         } else if self.own_run == Some(run.id)
             && run.jobs.iter().filter(|job| !job.state.is_finished()).count() <= 1
@@ -186,8 +196,7 @@ impl Terms<'_> {
     }
 
     fn answers(&self, wanted: &ExpectedRun, run: &WorkflowRun) -> bool {
-        let too_early =
-            matches!(self.draft, Draft::Until(ready) if wanted.after_ready && run.created < ready);
+        let too_early = matches!(self.draft, Draft::Until(ready) if wanted.readying.starts_a_run && run.created < ready);
         wanted.is(run) && !too_early
     }
 
@@ -201,8 +210,9 @@ impl Terms<'_> {
             Draft::Never => false,
             Draft::Stays => true,
             Draft::Until(ready) => {
+                let Readying { follows_a_run, starts_a_run } = wanted.readying;
                 run.created < ready
-                    || (wanted.after_ready && run.skipped_everything() && is_first())
+                    || (is_first() && (follows_a_run || (starts_a_run && run.skipped_everything())))
             }
         };
         let skipped_some =
@@ -261,3 +271,6 @@ impl<'a> Ignore<'a> {
         named && !self.required.iter().any(|required| required.name == check.key.name)
     }
 }
+
+#[cfg(test)]
+mod tests;
