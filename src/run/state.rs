@@ -55,6 +55,8 @@ pub struct Progress {
 
     pub pull: Option<PullRef>,
     pub opening: bool,
+    /// It was asked to be marked ready, and the moment of that is not known yet.
+    pub readying: bool,
     pub readied: bool,
     /// Text for the pull request's body that is not there yet.
     pub description: Option<String>,
@@ -62,6 +64,8 @@ pub struct Progress {
     pub comment: Option<CommentId>,
 
     pub heads: HashMap<Sha, Head>,
+    /// The head that is being pushed, opened or marked ready.
+    starting: Option<Sha>,
     pub judged: Option<(Sha, Verdict)>,
     pub base_fix: Option<String>,
     pub merge: Option<Merge>,
@@ -129,6 +133,7 @@ pub struct Rerun {
 #[derive(Debug, Clone)]
 pub struct Merge {
     pub head: Sha,
+    pub last_asked: Timestamp,
     pub answer: Option<MergeAnswer>,
     /// Since when GitHub has given this kind of answer.
     pub since: Timestamp,
@@ -182,6 +187,7 @@ impl State {
                     merge.answer = None;
                 }
                 self.progress.readied = false;
+                self.progress.started_ci(entry.at);
             }
             Event::Ended { summary } => self.ended = Some(summary.clone()),
             event => self.progress.apply(event, entry.at),
@@ -191,10 +197,11 @@ impl State {
 
 impl Progress {
     pub fn reruns(&self) -> u32 {
-        self.heads
-            .values()
-            .filter(|head| head.rerun.as_ref().is_some_and(|rerun| !rerun.accepted.is_empty()))
-            .count() as u32
+        // A request whose reply was lost counts too.
+        let sent = |rerun: &&Rerun| {
+            !rerun.accepted.is_empty() || (!rerun.asked.is_empty() && rerun.refusal.is_none())
+        };
+        self.heads.values().filter_map(|head| head.rerun.as_ref()).filter(sent).count() as u32
     }
 
     pub fn verdict_on(&self, head: &Sha) -> Option<Verdict> {
@@ -212,10 +219,16 @@ impl Progress {
         self.heads.entry(sha.clone()).or_insert_with(new)
     }
 
-    fn started_ci(&mut self, sha: &Sha, action: Option<Action>, at: Timestamp) {
-        let head = self.head_mut(sha, at);
-        head.since = at;
-        head.actions.extend(action);
+    fn starting_ci(&mut self, sha: &Sha, action: Option<Action>, at: Timestamp) {
+        self.head_mut(sha, at).actions.extend(action);
+        self.starting = Some(sha.clone());
+    }
+
+    /// CI's time runs from the result, since an outage can come between that and the intent.
+    fn started_ci(&mut self, at: Timestamp) {
+        if let Some(sha) = self.starting.take() {
+            self.head_mut(&sha, at).since = at;
+        }
     }
 
     fn add_hits(&mut self, hits: &[Hit]) {
@@ -313,27 +326,36 @@ impl Progress {
             }
             Event::Followed { tip } => self.on_origin = Some(tip.clone()),
             Event::Pushing { head, from } => {
-                self.started_ci(head, self.pull.as_ref().map(|_| Action::Synchronize), at);
+                self.starting_ci(head, self.pull.as_ref().map(|_| Action::Synchronize), at);
                 self.head_mut(head, at).pushed_over = Some(from.clone());
             }
             Event::Pushed { head } => {
-                self.started_ci(head, None, at);
+                // A salvage pushes with no intent before it.
+                self.starting_ci(head, None, at);
+                self.started_ci(at);
                 (self.head, self.on_origin) = (Some(head.clone()), Some(head.clone()));
                 (self.round_begins, self.transition_applied) = (false, true);
             }
             Event::Opening { head } => {
                 self.opening = true;
-                self.started_ci(head, Some(Action::Opened), at);
+                self.starting_ci(head, Some(Action::Opened), at);
             }
             Event::Opened { pull } => {
+                self.started_ci(at);
                 (self.pull, self.readied, self.description) = (Some(pull.clone()), true, None)
             }
             Event::Described => self.description = None,
             Event::Noted => self.note = None,
-            Event::Readying { head: Some(head) } => {
-                self.started_ci(head, Some(Action::ReadyForReview), at)
+            Event::Readying { head } => {
+                self.readying = true;
+                if let Some(head) = head {
+                    self.starting_ci(head, Some(Action::ReadyForReview), at);
+                }
             }
-            Event::Readied { pull } => (self.pull, self.readied) = (Some(pull.clone()), true),
+            Event::Readied { pull } => {
+                self.started_ci(at);
+                (self.pull, self.readying, self.readied) = (Some(pull.clone()), false, true);
+            }
             Event::Commented { id } => self.comment = Some(*id),
             Event::Judged { head, verdict, .. } => {
                 self.head_mut(head, at);
@@ -366,9 +388,10 @@ impl Progress {
             Event::BaseFixEnded { result } => self.base_fix = Some(result.clone()),
             Event::Validated { validation } => self.validation = Some(validation.clone()),
             Event::MergeAsked { head } => {
-                if self.merge.as_ref().is_none_or(|merge| merge.head != *head) {
-                    self.merge = Some(Merge { head: head.clone(), answer: None, since: at });
-                }
+                let earlier = self.merge.take().filter(|merge| merge.head == *head);
+                let (answer, since) =
+                    earlier.map_or((None, at), |merge| (merge.answer, merge.since));
+                self.merge = Some(Merge { head: head.clone(), last_asked: at, answer, since });
             }
             Event::MergeAnswered { answer } => {
                 if let Some(merge) = &mut self.merge {
@@ -394,7 +417,6 @@ impl Progress {
             | Event::SessionStarted { .. }
             | Event::SessionWaiting { .. }
             | Event::SessionResumed
-            | Event::Readying { head: None }
             | Event::BaseFixStarted { .. }
             | Event::ValidationStarted { .. } => {}
         }

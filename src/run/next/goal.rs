@@ -7,6 +7,7 @@ use crate::gate::finding::{Proven, Validation};
 use crate::run::ending::{Ending, Leave, Outcome};
 use crate::run::event::{MergeAnswer, Task, Upstream};
 use crate::run::plan::Goal;
+use crate::run::state::Merge;
 use crate::text;
 
 impl<'a> Watching<'a> {
@@ -90,11 +91,11 @@ impl<'a> Watching<'a> {
     fn merge(self, green: Green) -> Step {
         let ci = &self.run.settings.ci;
         let asked = self.run.progress.merge.as_ref().filter(|merge| merge.head == self.watch.head);
-        let Some((answer, waited)) =
-            asked.and_then(|merge| Some((merge.answer.as_ref()?, self.run.since(merge.since))))
-        else {
+        let Some(Merge { answer: Some(answer), since, last_asked, .. }) = asked else {
             return Step::Merge(green);
         };
+        // Only asking again shows that an answer still holds.
+        let held = self.run.since(*since).saturating_sub(self.run.since(*last_asked));
         let give_up = |why: &str| {
             // A newer Base branch may be all that is wanted, or may bring the queue's failure to light.
             let round = self
@@ -104,30 +105,28 @@ impl<'a> Watching<'a> {
             round.unwrap_or_else(|| Step::End(Ending::cannot_merge(why)))
         };
         match answer {
-            MergeAnswer::Refused(_) if waited < ci.merge_wait => Step::Merge(green),
-            MergeAnswer::Unclear(_) if waited < ci.start_timeout => Step::Merge(green),
-            MergeAnswer::Accepted if waited < ci.start_timeout => Step::Look { after: ci.poll_min },
-            MergeAnswer::Accepted => Step::End(Ending::cannot_merge(
-                "GitHub accepted the merge, but still shows the pull request open",
-            )),
+            MergeAnswer::Refused(_) if held < ci.merge_wait => Step::Merge(green),
+            MergeAnswer::Unclear(_) if held < ci.start_timeout => Step::Merge(green),
+            MergeAnswer::Accepted => self.landing(),
             MergeAnswer::Queued => Step::ConfirmEjection,
             MergeAnswer::Refused(why) | MergeAnswer::Unclear(why) => give_up(why),
             MergeAnswer::Ejected(why) => give_up(&format!("the merge queue ejected it: {why}")),
         }
     }
 
-    /// Queued is not merged.
-    pub fn in_queue(self) -> Step {
-        let limit = self.run.settings.ci.timeout;
+    /// Neither queued nor accepted is merged.
+    pub fn landing(self) -> Step {
+        let ci = &self.run.settings.ci;
+        let (limit, still) = match self.pull.queued {
+            true => (ci.timeout, "it is still in the merge queue"),
+            false => (ci.start_timeout, "GitHub accepted the merge, but still shows it open"),
+        };
         let since = self.run.progress.merge.as_ref().map_or(self.head.since, |merge| merge.since);
         match self.run.since(since) {
-            waited if waited >= limit => Step::End(Ending::cannot_merge(&format!(
-                "it is still in the merge queue after {}",
-                text::duration(limit)
-            ))),
-            waited => Step::Look {
-                after: self.watch.pause.min(waited / 5).max(self.run.settings.ci.poll_min),
-            },
+            waited if waited >= limit => {
+                Step::End(Ending::cannot_merge(&format!("{still} after {}", text::duration(limit))))
+            }
+            waited => Step::Look { after: self.watch.pause.min(waited / 5).max(ci.poll_min) },
         }
     }
 }

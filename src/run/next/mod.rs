@@ -9,10 +9,10 @@ use jiff::Timestamp;
 
 use self::watching::Watching;
 use super::ending::{Ending, Outcome};
-use super::event::{RerunCause, Task, Upstream};
+use super::event::{MergeAnswer, RerunCause, Task, Upstream};
 use super::facts::{Facts, Local, Origin, Watch};
 use super::plan::{Goal, Role};
-use super::state::{Progress, Stage, State, Work};
+use super::state::{Merge, Progress, Stage, State, Work};
 use crate::ci::check::{self, Check};
 use crate::ci::pace::between;
 use crate::ci::rerun::OldAttempt;
@@ -93,7 +93,9 @@ pub fn next(state: &State, facts: &Facts, settings: &Settings, now: Timestamp) -
 pub fn taken_away(state: &State, pull: &PullStatus) -> Option<Ending> {
     let progress = &state.progress;
     // The pull request can show an earlier head of ours for a while.
-    let by_us = progress.merge.is_some() && progress.heads.contains_key(&pull.shown_head);
+    let since = |head| progress.heads.get(head).map(|head| head.since);
+    let asked = progress.merge.as_ref().and_then(|merge| since(&merge.head));
+    let by_us = since(&pull.shown_head).zip(asked).is_some_and(|(shown, asked)| shown <= asked);
     let was_green = progress.verdict_on(&pull.shown_head).is_some_and(Verdict::passes);
     match pull.state {
         PullState::Merged if by_us => Some(Ending::reached(Outcome::Merged)),
@@ -194,7 +196,7 @@ impl Run<'_> {
                 self.repair(Task::Review { from, to }, "Foreign commits need a review".to_owned()),
             );
         }
-        if local.base.merged || self.facts.pull.as_ref().is_some_and(|pull| pull.queued) {
+        if local.base.merged || self.is_landing(local) {
             None
         } else if self.progress.round_begins {
             Some(Step::MergeIn {
@@ -207,6 +209,14 @@ impl Run<'_> {
         } else {
             self.must_catch_up().then(|| self.follow(Upstream::Base, &local.base.sha))?
         }
+    }
+
+    /// GitHub has taken the merge in hand, so the Base branch's next move may be this very head.
+    fn is_landing(self, local: &Local) -> bool {
+        let accepted =
+            |merge: &Merge| merge.head == local.head && merge.answer == Some(MergeAnswer::Accepted);
+        self.facts.pull.as_ref().is_some_and(|pull| pull.queued)
+            || self.progress.merge.as_ref().is_some_and(accepted)
     }
 
     /// Whether the head must contain the Base branch's tip, since nothing else will test the two together.
@@ -244,7 +254,7 @@ impl Run<'_> {
             _ if self.progress.description.is_some() => Step::Describe,
             _ if self.progress.note.is_some() => Step::Note,
             // Before the push, so that the CI which counts is not a draft's.
-            _ if pull.draft
+            _ if (pull.draft || self.progress.readying)
                 && !self.progress.readied
                 && self.state.plan.readies(self.state.goal) =>
             {
@@ -263,8 +273,8 @@ impl Run<'_> {
             return Step::Look { after: Duration::ZERO };
         };
         let watching = Watching { run: self, local, pull, watch, head };
-        if pull.queued && self.state.goal == Goal::Merged {
-            return watching.in_queue();
+        if self.is_landing(local) && self.state.goal == Goal::Merged {
+            return watching.landing();
         }
         (watching.rerun_under_way().or_else(|| watching.validation())).unwrap_or_else(|| {
             match (watch.judgement.verdict, Green::of(watch)) {

@@ -34,8 +34,8 @@ impl<'a> Watching<'a> {
     /// Waits for unfinished CI, within its deadlines.
     pub fn wait(self) -> Step {
         let (ci, judgement) = (&self.run.settings.ci, &self.watch.judgement);
-        let began =
-            self.head.rerun.as_ref().map_or(self.head.since, |rerun| rerun.at.max(self.head.since));
+        let asked = self.head.rerun.iter().flat_map(|rerun| &rerun.asked);
+        let began = asked.fold(self.head.since, |began, (_, at)| began.max(*at));
         let last_result = judgement.checks.iter().filter_map(|check| check.finished).max();
         let (running, waiting) = (self.checks(State::Running), self.checks(State::Waiting));
         let unbegun = || {
