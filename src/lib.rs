@@ -13,6 +13,7 @@ pub mod journal;
 mod patience;
 pub mod problem;
 pub mod process;
+mod proposal;
 pub mod report;
 pub mod run;
 pub mod settings;

@@ -159,12 +159,7 @@ impl Layers {
 
     pub fn load() -> Result<Self, Problem> {
         let path = Self::user_file()?;
-        let user = match std::fs::read(&path) {
-            Ok(bytes) => parse(&bytes, &path.display().to_string())?,
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Table::new(),
-            Err(error) => return Err(unreadable(&path, &error)),
-        };
-        Ok(Self { user, flags: Table::new() })
+        Ok(Self { user: read(&path, &path.display().to_string())?, flags: Table::new() })
     }
 
     pub fn flag(&mut self, table: &str, key: &str, value: impl Into<Value>) {
@@ -192,6 +187,15 @@ pub fn home() -> Result<impl BaseStrategy, Problem> {
         .map_err(|_| Problem::new("there is no home folder", "Set HOME to your home folder."))
 }
 
+/// A settings file on the disk, called `file` in errors. One that is not there is empty.
+pub fn read(path: &Path, file: &str) -> Result<Table, Problem> {
+    match std::fs::read(path) {
+        Ok(bytes) => parse(&bytes, file),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Table::new()),
+        Err(error) => Err(unreadable(path, &error)),
+    }
+}
+
 /// Reads one settings file by itself, so that an error names the file and the line.
 pub fn parse(bytes: &[u8], file: &str) -> Result<Table, Problem> {
     let wrong = |why: String| {
@@ -204,8 +208,12 @@ pub fn parse(bytes: &[u8], file: &str) -> Result<Table, Problem> {
         return Err(wrong("the file is over 256 kB".into()));
     }
     let (text, ..) = encoding_rs::UTF_8.decode(bytes);
-    let settings: Settings = toml::from_str(&text).map_err(|error| wrong(error.to_string()))?;
-    let mut table: Table = toml::from_str(&text).map_err(|error| wrong(error.to_string()))?;
+    let misread = |error: toml::de::Error| {
+        let problem = wrong(error.to_string());
+        Problem { next: mend(&text, &error).unwrap_or(problem.next), ..problem }
+    };
+    let mut table: Table = toml::from_str(&text).map_err(misread)?;
+    let settings: Settings = toml::from_str(&text).map_err(misread)?;
     check_durations(&settings).map_err(wrong)?;
     // A command chooses its adapter in its own layer, over a weaker layer's choice.
     if let Some(Value::Table(agent)) = table.get_mut("agent")
@@ -214,6 +222,43 @@ pub fn parse(bytes: &[u8], file: &str) -> Result<Table, Problem> {
         agent.entry("name").or_insert("command".into());
     }
     Ok(table)
+}
+
+/// How to mend the slips that people often make, where the parser's words do not tell.
+fn mend(text: &str, error: &toml::de::Error) -> Option<String> {
+    let span = error.span()?;
+    let start = text.get(..span.start)?.rfind('\n').map_or(0, |at| at + 1);
+    let (line, word) = (text[start..].lines().next()?, text.get(span)?);
+    let is_syntax = text.parse::<Table>().is_err();
+    Some(if is_syntax && line.contains(['“', '”', '„', '‘', '’']) {
+        "That line has curly quotes. Type straight ones: \"like this\".".to_owned()
+    } else if is_syntax && line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) {
+        "That line has a no-break or wide space. Type a plain one.".to_owned()
+    } else if error.message().ends_with("expected a duration")
+        || (is_syntax && crate::text::regex!(r"= *\d+ ?[smhd]").is_match(line))
+    {
+        "Give a duration a unit and quotes, such as \"90s\", \"10m\" or \"2h\".".to_owned()
+    } else if error.message().starts_with("unknown field") {
+        format!("Did you mean {}?", nearest_keys(word)?)
+    } else {
+        return None;
+    })
+}
+
+/// The tables and keys whose names are most like this one, if any is close.
+fn nearest_keys(word: &str) -> Option<String> {
+    let defaults = serde_json::to_value(Settings::default()).ok()?;
+    let mut names = Vec::new();
+    for (table, keys) in defaults.as_object()? {
+        names.push((table, format!("[{table}]")));
+        names.extend(keys.as_object()?.keys().map(|key| (key, format!("{table}.{key}"))));
+    }
+    let word = word.to_lowercase();
+    let distance = |name: &str| strsim::damerau_levenshtein(&word, name);
+    let least =
+        names.iter().map(|(name, _)| distance(name)).min().filter(|it| *it <= word.len() / 3)?;
+    let nearest = names.into_iter().filter(|(name, _)| distance(name) == least);
+    Some(nearest.map(|(_, full)| full).collect::<Vec<_>>().join(" or "))
 }
 
 fn check_durations(settings: &Settings) -> Result<(), String> {
@@ -283,6 +328,25 @@ mod tests {
         let clean = layer("[gate]\ntimeout = \"90s\"\n");
         assert_eq!(layer(text), clean);
         assert_eq!(parse(&utf16, "the file").unwrap(), clean);
+    }
+
+    #[test]
+    fn common_slips_come_with_their_mend() {
+        for (text, mend) in [
+            ("[gate]\ntimeout = 90", "a unit and quotes"),
+            ("[agent]\ntimeout = '90'", "a unit and quotes"),
+            ("[gate]\ntimeout = 90s", "a unit and quotes"),
+            ("[gate]\ncommand = “make test”", "curly quotes"),
+            ("[gate]\ncommand\u{a0}= 'make'", "no-break"),
+            ("[ci]\nignored = []", "Did you mean ci.ignore?"),
+            ("[ci]\npoll-min = '1s'", "Did you mean ci.poll_min?"),
+            ("repairs = 1", "Did you mean budget.repairs?"),
+            ("[Gate]", "Did you mean [gate]?"),
+            ("colour = 'red'", "Correct the file"),
+        ] {
+            let problem = parse(text.as_bytes(), "the file").unwrap_err();
+            assert!(problem.next.contains(mend), "{problem:?}");
+        }
     }
 
     #[test]

@@ -8,9 +8,11 @@ use clap::ValueEnum;
 
 use super::Console;
 use crate::agent::AgentName;
+use crate::journal::StateFolder;
 use crate::report::terminal::Verbosity;
 use crate::run::context::Context;
 use crate::run::plan::Goal;
+use crate::settings::Layers;
 
 #[derive(Debug, Clone, Copy, clap::Args)]
 #[command(next_help_heading = "Output")]
@@ -40,7 +42,7 @@ impl Output {
 pub struct RunFlags {
     /// The branch that the pull request goes into [default: the repository's default branch]
     #[arg(long, value_name = "BRANCH")]
-    base: Option<String>,
+    pub(super) base: Option<String>,
     /// The coding agent [default: claude]
     #[arg(long, ignore_case = true)]
     agent: Option<AgentName>,
@@ -72,6 +74,13 @@ impl RunFlags {
     /// The clone and its repository, with these flags over the settings.
     pub(super) async fn open(self, console: &Console) -> Result<Rc<Context>> {
         let mut layers = console.layers.clone()?;
+        let typed = self.lay_over(&mut layers)?;
+        let (stop, terminal) = (console.stop.clone(), console.terminal.clone());
+        Context::open(layers, self.base, typed, stop, terminal, StateFolder::create).await
+    }
+
+    /// Gives the flags as they were typed, each after a space.
+    pub(super) fn lay_over(&self, layers: &mut Layers) -> Result<String> {
         let mut typed: Vec<String> =
             self.base.iter().flat_map(|base| ["--base".to_owned(), base.clone()]).collect();
         let agent = self
@@ -81,7 +90,7 @@ impl RunFlags {
         let parallel = self.parallel.map(|count| i64::from(count.get()).into());
         for (flag, key, value) in [
             ("--agent", "name", agent),
-            ("--model", "model", self.model.map(Into::into)),
+            ("--model", "model", self.model.clone().map(Into::into)),
             ("--parallel", "parallel", parallel),
         ] {
             if let Some(value) = value {
@@ -103,11 +112,6 @@ impl RunFlags {
             typed.push(flag.to_owned());
             layers.flag(table, "enabled", enabled);
         }
-        let typed = typed
-            .iter()
-            .map(|word| Ok(format!(" {}", shlex::try_quote(word)?)))
-            .collect::<Result<_>>()?;
-        Context::open(layers, self.base, typed, console.stop.clone(), console.terminal.clone())
-            .await
+        typed.iter().map(|word| Ok(format!(" {}", shlex::try_quote(word)?))).collect()
     }
 }

@@ -2,10 +2,14 @@
 
 mod architect;
 mod conclude;
+mod doctor;
 mod flags;
+mod init;
 mod logs;
 mod manual;
 mod pickup;
+#[cfg(test)]
+mod reference;
 mod repair;
 mod run;
 mod status;
@@ -17,7 +21,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use self::flags::Output;
+use self::flags::{Output, RunFlags};
 use crate::problem::Problem;
 use crate::process::Stop;
 use crate::report::terminal::Terminal;
@@ -95,6 +99,18 @@ Examples:
     Stop(stop::Args),
     /// Flag pull requests whose posted Verdict is stale
     Sweep,
+    /// Write a .thirdshift.toml, with set-up and gate commands proposed from the repository
+    #[command(after_help = "\
+Examples:
+  thirdshift init           Write the file, unless there is one
+  thirdshift init --print   Only show what it would hold")]
+    Init(init::Args),
+    /// Check the tools, the sign-ins, the settings and the CI that a Run would expect
+    #[command(after_help = "\
+Examples:
+  thirdshift doctor                 Exits 1 if any check fails
+  thirdshift doctor --agent codex   Check as for a Run with these flags")]
+    Doctor(RunFlags),
     /// Print a shell's completion script
     #[command(after_help = "\
 Examples:
@@ -165,6 +181,8 @@ async fn dispatch(Cli { command, output }: Cli) -> ExitCode {
         Command::Logs(args) => or_refuse(logs::logs(&console, args).await),
         Command::Stop(args) => or_refuse(stop::stop(&console, args).await),
         Command::Sweep => sweep::sweep(&console).await,
+        Command::Init(args) => or_refuse(init::init(&console, args).await),
+        Command::Doctor(flags) => or_refuse(doctor::doctor(&console, flags).await),
         Command::Completions(args) => manual::completions(&args),
         Command::Man(args) => or_refuse(manual::man(&args)),
     }

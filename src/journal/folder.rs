@@ -47,6 +47,13 @@ impl StateFolder {
         Ok(Self(create().map_err(|error| unusable(&path, &error))?))
     }
 
+    /// Whether it is writable or could be made, without making it.
+    pub fn check_writable(&self) -> Result<(), Problem> {
+        let nearest = self.0.ancestors().find(|path| path.exists()).unwrap_or(&self.0);
+        let access = rustix::fs::access(nearest.join("."), rustix::fs::Access::WRITE_OK);
+        access.map_err(|error| unusable(nearest, &error.into()))
+    }
+
     pub fn path(&self) -> &Path {
         &self.0
     }

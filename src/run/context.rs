@@ -56,6 +56,7 @@ impl Context {
         flags: String,
         stop: Stop,
         terminal: Terminal,
+        state: fn() -> Result<StateFolder>,
     ) -> Result<Rc<Self>> {
         let settings = Rc::new(layers.resolve(&Default::default())?);
         let repo =
@@ -78,7 +79,7 @@ impl Context {
             repo: repo.into(),
             poll: Poll::start(Rc::clone(&github)),
             github,
-            state: StateFolder::create()?,
+            state: state()?,
             stop,
             terminal,
             base,
@@ -158,6 +159,12 @@ impl Context {
 
     /// Fetches a branch that no Run of its own follows, and reads the settings there.
     pub async fn visit(&self, space: &str, base: &str) -> Result<(Sha, Rc<Settings>)> {
+        let tip = self.peek(space, base).await?;
+        Ok((tip.clone(), self.settings(&self.repo, base, &tip).await?))
+    }
+
+    /// Fetches a branch's tip, and leaves no ref behind.
+    pub async fn peek(&self, space: &str, base: &str) -> Result<Sha> {
         let wanted = Wanted {
             space: space.to_owned(),
             base: base.to_owned(),
@@ -167,7 +174,7 @@ impl Context {
         };
         let tip = self.repo.fetch(&wanted).await?.base;
         self.repo.forget(space).await?;
-        Ok((tip.clone(), self.settings(&self.repo, base, &tip).await?))
+        Ok(tip)
     }
 
     /// The Run on an issue that this state folder could resume.

@@ -62,7 +62,9 @@ mod endings;
 mod preflight;
 mod repair_loop;
 mod settings;
+mod setup;
 mod simulation;
+mod status;
 mod upstream;
 
 const FILES: &[&[Scenario]] = &[
@@ -71,7 +73,9 @@ const FILES: &[&[Scenario]] = &[
     preflight::SCENARIOS,
     repair_loop::SCENARIOS,
     settings::SCENARIOS,
+    setup::SCENARIOS,
     simulation::SCENARIOS,
+    status::SCENARIOS,
     upstream::SCENARIOS,
 ];
 
