@@ -82,8 +82,8 @@ fn runs_that_need_the_user_come_first(s: &Stage) {
     let live = s.hub().file_issue("Still going", "");
     let running = held(s, &format!("run {live}"));
 
-    s.cd("tmp").without("gh").without("git");
-    let status = shown(s, "status");
+    let with_no_tools = s.cd("tmp").command("status").env("PATH", "").output().unwrap();
+    let status = String::from_utf8(with_no_tools.stdout).unwrap();
     in_order(
         &status,
         &[
