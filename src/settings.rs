@@ -11,6 +11,7 @@ use toml::{Table, Value};
 use crate::agent::AgentSettings;
 use crate::problem::Problem;
 use crate::process::SandboxSettings;
+use crate::text::regex;
 
 pub const REPOSITORY_FILE: &str = ".thirdshift.toml";
 const LARGEST_FILE: usize = 256 * 1024;
@@ -235,9 +236,15 @@ fn mend(text: &str, error: &toml::de::Error) -> Option<String> {
     } else if is_syntax && line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) {
         "That line has a no-break or wide space. Type a plain one.".to_owned()
     } else if error.message().ends_with("expected a duration")
-        || (is_syntax && crate::text::regex!(r"= *\d+ ?[smhd]").is_match(line))
+        || (is_syntax && regex!(r"= *\d+ ?[smhd]").is_match(line))
     {
         "Give a duration a unit and quotes, such as \"90s\", \"10m\" or \"2h\".".to_owned()
+    } else if is_syntax && line.starts_with("```") {
+        "That line is a Markdown fence. Remove it, and the one that closes it.".to_owned()
+    } else if error.message().starts_with("invalid type: string")
+        && regex!(r#"^["']([\d.]+|true|false)["']$"#).is_match(word)
+    {
+        "Write that value without quotes.".to_owned()
     } else if error.message().starts_with("unknown field") {
         format!("Did you mean {}?", nearest_keys(word)?)
     } else {
@@ -341,6 +348,8 @@ mod tests {
             ("[ci]\nignored = []", "Did you mean ci.ignore?"),
             ("[ci]\npoll-min = '1s'", "Did you mean ci.poll_min?"),
             ("repairs = 1", "Did you mean budget.repairs?"),
+            ("```toml\n[gate]\n```", "Markdown fence"),
+            ("[agent]\nmax_cost = '2.5'", "without quotes"),
             ("[Gate]", "Did you mean [gate]?"),
             ("colour = 'red'", "Correct the file"),
         ] {

@@ -17,6 +17,7 @@ use crate::journal::{self, Entry, Latest, Lock, Log, StateFolder};
 use crate::problem::Problem;
 use crate::report::story;
 use crate::run::event::Event;
+use crate::run::state::State;
 use crate::text::for_terminal;
 
 const POLL: Duration = Duration::from_millis(200);
@@ -119,7 +120,11 @@ impl Story {
         for Entry { at, event } in entries.iter().skip(self.told) {
             self.is_over = matches!(event, Event::Ended { .. });
             let line = match event {
-                Event::Ended { summary } => summary.told().replace('\n', "\n       "),
+                Event::Ended { summary } => {
+                    let mut summary = summary.clone();
+                    summary.account.number = None;
+                    summary.told().replace('\n', "\n       ")
+                }
                 _ => story::line(event, &start.plan).unwrap_or_default(),
             };
             let at = at.to_zoned_datetime(TimeZone::system());
@@ -132,7 +137,7 @@ impl Story {
         }
         self.told = entries.len();
         if !is_live && !std::mem::replace(&mut self.is_over, true) {
-            let command = crate::run::state::State::replay(&entries).map(|state| state.command);
+            let command = State::replay(&entries).map(|state| state.command);
             text += &format!(
                 "The Run is dead: its process is gone.\nNext: {}\n",
                 command.unwrap_or_default()

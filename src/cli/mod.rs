@@ -30,13 +30,14 @@ use crate::settings::{Layers, LogsSettings};
 
 const AFTER_HELP: &str = "\
 Examples:
-  thirdshift run 253          Implement issue 253, and take its pull request to green
-  thirdshift merge-run 253    The same, then merge it
-  thirdshift repair           Take the current branch's pull request to green
-  thirdshift status           See this machine's Runs, those that need you first
+  thirdshift run 253         Take issue 253 to a green pull request
+  thirdshift merge-run 253   The same, then merge it
+  thirdshift repair          Take the current branch's pull request to green
+  thirdshift status          See the Runs, those that need you first
 
-When CI is red, an agent is given the failure. If it finds nothing to fix, the failed
-jobs are re-run once, and the Run fails only if they fail again or cannot be re-run.
+When CI is red, an agent is given the failure. If it finds nothing to fix, the
+failed jobs are re-run once, and the Run fails only if they fail again or cannot
+be re-run.
 
 Exit status:
   0         The goal was reached, or there was nothing to do
@@ -57,7 +58,7 @@ pub struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
-    /// Take an issue, or a Spec with its Tickets, to a green pull request
+    /// Take an issue, or a Spec and its Tickets, to a green pull request
     #[command(after_help = AFTER_HELP)]
     Run(run::Args),
     /// Take an issue to a green pull request, and merge it
@@ -99,13 +100,13 @@ Examples:
     Stop(stop::Args),
     /// Flag pull requests whose posted Verdict is stale
     Sweep,
-    /// Write a .thirdshift.toml, with set-up and gate commands proposed from the repository
+    /// Write a .thirdshift.toml with proposed set-up and gate commands
     #[command(after_help = "\
 Examples:
   thirdshift init           Write the file, unless there is one
   thirdshift init --print   Only show what it would hold")]
     Init(init::Args),
-    /// Check the tools, the sign-ins, the settings and the CI that a Run would expect
+    /// Check the tools, sign-ins and settings, and list the expected CI
     #[command(after_help = "\
 Examples:
   thirdshift doctor                 Exits 1 if any check fails
@@ -114,7 +115,7 @@ Examples:
     /// Print a shell's completion script
     #[command(after_help = "\
 Examples:
-  thirdshift completions bash > ~/.local/share/bash-completion/completions/thirdshift
+  thirdshift completions bash >> ~/.bash_completion
   thirdshift completions fish > ~/.config/fish/completions/thirdshift.fish")]
     Completions(manual::CompletionsArgs),
     /// Print the man page, or write all pages into a folder

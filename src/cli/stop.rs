@@ -144,13 +144,12 @@ async fn find(console: &Console, state: &StateFolder, target: &Target) -> Result
 }
 
 fn tell(console: &Console, run: &Latest) -> ExitCode {
-    let death = run.summary.cause.as_ref().filter(|_| run.life == Life::Dead);
-    let told = run.summary.told();
-    tell_of(
-        console,
-        &Document(run),
-        &death.map_or(told.clone(), |cause| told.replacen('\n', &format!(": {cause}\n"), 1)),
-    );
+    let mut summary = run.summary.clone();
+    // The headline of an interruption leaves out its cause.
+    if run.life == Life::Dead {
+        summary.details = summary.cause.iter().cloned().collect();
+    }
+    tell_of(console, &Document(run), &summary.told());
     ExitCode::SUCCESS
 }
 

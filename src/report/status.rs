@@ -88,6 +88,7 @@ pub fn head(page: &mut Page, run: &Latest, now: Timestamp) {
     page.row(&format!("{name}  "), account.title.as_deref().unwrap_or_default());
     let when = match run.life {
         Life::Running { pid } => format!("for {}, in process {pid}", age(run, now)),
+        Life::Dead => format!("(last heard of {})", age(run, now)),
         _ => age(run, now),
     };
     let spent = account.started_at.map(|_| format!("; {}", account.spent())).unwrap_or_default();

@@ -46,7 +46,7 @@ pub struct Timeline {
     spans: Vec<Span>,
     clock: Duration,
     pushed: Option<(Sha, Duration)>,
-    watched: Option<Sha>,
+    judged: Option<(Sha, Verdict)>,
 }
 
 impl Timeline {
@@ -117,7 +117,7 @@ impl Timeline {
             }
             Event::RerunChosen { head, .. } => {
                 self.open(Lane::Ci, format!("re-run on {}", head.short()));
-                self.watched = Some(head.clone());
+                self.judged = Some((head.clone(), Verdict::Pending));
             }
             Event::Judged { head, verdict, .. } => self.judged(head, *verdict),
             Event::MergeAsked { .. } if self.open_span(Lane::Merge).is_none() => {
@@ -138,9 +138,12 @@ impl Timeline {
     }
 
     fn judged(&mut self, head: &Sha, verdict: Verdict) {
-        if self.watched.replace(head.clone()).as_ref() != Some(head)
-            || self.open_span(Lane::Ci).is_none()
-        {
+        let before = self.judged.replace((head.clone(), verdict)).filter(|(it, _)| it == head);
+        // Each round judges its head afresh, which is no new attempt.
+        if verdict != Verdict::Pending && before.as_ref().is_some_and(|(_, it)| *it == verdict) {
+            return;
+        }
+        if before.is_none() || self.open_span(Lane::Ci).is_none() {
             self.open(Lane::Ci, format!("CI on {}", head.short()));
             let pushed = self.pushed.take().filter(|(pushed, _)| pushed == head);
             if let (Some((_, at)), Some(span)) = (pushed, self.open_span(Lane::Ci)) {
@@ -317,6 +320,7 @@ mod tests {
             (8, judged(Verdict::Pending)),
             (488, Event::Resumed { goal: Goal::Ready, command: String::new() }),
             (488, judged(Verdict::Pending)),
+            (490, judged(Verdict::Red)),
             (490, judged(Verdict::Red)),
             (490, started(SessionKind::CiFix)),
         ];
