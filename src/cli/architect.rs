@@ -6,13 +6,15 @@ use std::rc::Rc;
 use super::Console;
 use super::conclude::print;
 use super::flags::RunFlags;
+use crate::ids::Number;
 use crate::problem::Problem;
 use crate::report::summary::Summary;
+use crate::run::claim::Claimed;
 use crate::run::context::Context;
 use crate::run::ending::Outcome;
 use crate::run::plan::Goal;
 use crate::run::{self, Kind, Request};
-use crate::spec::architect::{self, Planned};
+use crate::spec::architect::{self, Planned, still_open};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -21,6 +23,10 @@ pub struct Args {
     plan_only: bool,
     #[command(flatten)]
     flags: RunFlags,
+}
+
+fn run_command(context: &Context, plan: Number) -> String {
+    format!("thirdshift run {}{}", plan.0, context.flags)
 }
 
 pub(super) async fn architect(console: &Console, args: Args) -> ExitCode {
@@ -34,16 +40,30 @@ pub(super) async fn architect(console: &Console, args: Args) -> ExitCode {
             };
             Summary { outcome, ..Summary::refused(problem) }
         };
+        let skipped = |reason| Summary::bare(Outcome::Ready, Some(format!("Skipped: {reason}")));
+        let dispatch = async |number| match run::run(
+            context,
+            Request { number, goal: Goal::Ready, kind: Kind::Issue },
+        )
+        .await
+        {
+            Ok(summary) => summary,
+            Err(error) if error.is::<Claimed>() => skipped(still_open(number)),
+            Err(error) => Summary {
+                command: Some(run_command(context, number)),
+                ..failed(Problem::of(&error)).about(number)
+            },
+        };
         let mut summary = match planned {
-            Planned::Skipped(reason) => {
-                Summary::bare(Outcome::Ready, Some(format!("Skipped: {reason}")))
-            }
+            Planned::Skipped(reason) => skipped(reason),
+            Planned::Unfinished(plan) if args.plan_only => skipped(still_open(plan)),
+            Planned::Unfinished(plan) => dispatch(plan).await,
             Planned::Failed(problem) => failed(problem),
             Planned::Filed(plan) if args.plan_only => {
                 if !console.output.json {
                     print(&plan.html_url);
                 }
-                let command = Some(format!("thirdshift run {}", plan.number.0));
+                let command = Some(run_command(context, plan.number));
                 Summary {
                     command,
                     ..Summary::bare(Outcome::Ready, Some(format!("Filed {}", plan.html_url)))
@@ -52,12 +72,7 @@ pub(super) async fn architect(console: &Console, args: Args) -> ExitCode {
             }
             Planned::Filed(plan) => {
                 context.terminal.say(&format!("Filed {}", plan.html_url));
-                let ran = run::run(
-                    context,
-                    Request { number: plan.number, goal: Goal::Ready, kind: Kind::Issue },
-                )
-                .await;
-                ran.unwrap_or_else(|error| failed(Problem::of(&error)).about(plan.number))
+                dispatch(plan.number).await
             }
         };
         summary.account.cost += usage;

@@ -5,6 +5,8 @@ use std::process::ExitCode;
 
 use super::Console;
 use super::flags::{RunFlags, goal};
+use super::run::of_origin;
+use crate::github::Reference;
 use crate::spec;
 
 #[derive(Debug, clap::Args)]
@@ -15,6 +17,9 @@ pub struct Args {
     /// How many Runs may be under way at once [default: 3, or 1 with --merge]
     #[arg(long, value_name = "N")]
     limit: Option<NonZeroUsize>,
+    /// Look at this issue alone, by the same rules
+    #[arg(long)]
+    issue: Option<Reference>,
     #[command(flatten)]
     flags: RunFlags,
 }
@@ -24,7 +29,8 @@ pub(super) async fn pickup(console: &Console, args: Args) -> ExitCode {
     let limit = args.limit.map_or(if args.merge { 1 } else { 3 }, NonZeroUsize::get);
     console
         .drive(args.flags, async |context| {
-            spec::pickup::pickup(context, goal(args.merge), limit).await
+            let only = args.issue.map(|issue| of_origin(context, &issue)).transpose()?;
+            spec::pickup::pickup(context, goal(args.merge), limit, only).await
         })
         .await
 }

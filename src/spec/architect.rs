@@ -3,18 +3,19 @@
 use std::path::Path;
 
 use anyhow::{Context as _, Result, bail};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 
 use super::pickup::vet;
 use crate::agent::{Notice, Session, SessionKind, SessionOutcome, Usage, prompts};
 use crate::git::Scratch;
 use crate::github::{Filed, GitHub};
-use crate::ids::{Sha, digest};
+use crate::ids::{Number, Sha, digest};
 use crate::journal::RunFolder;
 use crate::problem::Problem;
 use crate::run::claim::{Claim, Claimed};
 use crate::run::context::Context;
+use crate::run::ending::Outcome;
 use crate::run::plan::READY_LABEL;
 use crate::settings::Settings;
 use crate::text;
@@ -24,6 +25,8 @@ const MOST_TICKETS: usize = 12;
 
 pub enum Planned {
     Filed(Filed),
+    /// An earlier plan whose Run on this machine has not ended, or was interrupted.
+    Unfinished(Number),
     Skipped(String),
     Failed(Problem),
 }
@@ -32,7 +35,7 @@ pub enum Planned {
 struct Plan {
     title: String,
     body: String,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "list_or_null")]
     tickets: Vec<PlannedTicket>,
 }
 
@@ -41,8 +44,14 @@ struct PlannedTicket {
     title: String,
     body: String,
     /// Other tickets, counted from 1.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "list_or_null")]
     blocked_by: Vec<usize>,
+}
+
+fn list_or_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    from: D,
+) -> Result<Vec<T>, D::Error> {
+    Option::deserialize(from).map(Option::unwrap_or_default)
 }
 
 fn schema() -> Value {
@@ -66,14 +75,17 @@ pub async fn architect(context: &Context) -> Result<(Planned, Usage)> {
         }
         other => other?,
     };
-    let planned = plan(context, &settings, &tip, &mut usage).await;
-    let released = claim.release().await;
-    Ok((released.and(planned).unwrap_or_else(|error| Planned::Failed(Problem::of(&error))), usage))
+    let planned = plan(context, &settings, &claim, &tip, &mut usage).await;
+    if let Err(error) = claim.release().await {
+        context.terminal.say(&format!("Could not release the Claim: {error:#}"));
+    }
+    Ok((planned.unwrap_or_else(|error| Planned::Failed(Problem::of(&error))), usage))
 }
 
 async fn plan(
     context: &Context,
     settings: &Settings,
+    claim: &Claim,
     tip: &Sha,
     usage: &mut Usage,
 ) -> Result<Planned> {
@@ -84,8 +96,8 @@ async fn plan(
     {
         Some(plan) => plan,
         None => {
-            if let Some(reason) = reason_to_wait(context).await? {
-                return Ok(Planned::Skipped(reason));
+            if let Some(earlier) = work_in_hand(context).await? {
+                return Ok(earlier);
             }
             Scratch::clear(&context.repo, &folder.scratch()).await?;
             folder.retire()?;
@@ -96,11 +108,21 @@ async fn plan(
                     text::clip(&plan.body, 1000)
                 )));
             }
+            // The session was long, and another machine's architect may have taken over.
+            claim.confirm().await?;
             keep(&plan, &kept)?;
             plan
         }
     };
-    let filed = file(github, &plan).await?;
+    let filed = file(github, &plan).await.map_err(|error| {
+        Problem::new(
+            format!("the plan is not filed in full: {}", Problem::of(&error).cause),
+            format!(
+                "The same command files the rest. To drop the plan, delete {}.",
+                kept.display()
+            ),
+        )
+    })?;
     std::fs::remove_file(kept)?;
     Ok(Planned::Filed(filed))
 }
@@ -111,20 +133,32 @@ fn keep(plan: &Plan, path: &Path) -> Result<()> {
     Ok(file.sync_data()?)
 }
 
-async fn reason_to_wait(context: &Context) -> Result<Option<String>> {
+/// What comes before a new plan.
+async fn work_in_hand(context: &Context) -> Result<Option<Planned>> {
     let (plans, ready) = futures::try_join!(
         context.github.filed_issues(LABEL),
         context.github.labelled_issues(READY_LABEL)
     )?;
-    if let Some(open) = plans.last() {
-        return Ok(Some(format!("an earlier plan, {}, is still open", open.number)));
+    // The oldest, which of a Spec and its Tickets is the Spec.
+    if let Some(open) = plans.iter().min_by_key(|plan| plan.number.0) {
+        let cut_short = context.unfinished(open.number).is_some_and(|state| {
+            state.ended.is_none_or(|summary| summary.outcome == Outcome::Interrupted)
+        });
+        return Ok(Some(match cut_short {
+            true => Planned::Unfinished(open.number),
+            false => Planned::Skipped(still_open(open.number)),
+        }));
     }
     for number in ready {
         if vet(context, number).await?.is_ok() {
-            return Ok(Some(format!("{number} is ready and waiting")));
+            return Ok(Some(Planned::Skipped(format!("{number} is ready and waiting"))));
         }
     }
     Ok(None)
+}
+
+pub fn still_open(plan: Number) -> String {
+    format!("an earlier plan, {plan}, is still open")
 }
 
 async fn propose(
@@ -190,10 +224,11 @@ fn checked(plan: Plan) -> Result<Plan> {
 async fn file(github: &GitHub, plan: &Plan) -> Result<Filed> {
     let id = digest(&json!(plan).to_string());
     let file = async |n: usize, title: &str, body: &str| {
-        let title = text::for_github(&text::one_line(title), 250);
+        // A title is plain text, not Markdown.
+        let title = text::one_line(&text::for_terminal(&text::redact(title)));
         github
             .file_issue(
-                &title,
+                &text::clip(&title, 250),
                 &text::for_github(body, 60_000),
                 LABEL,
                 &format!("<!-- thirdshift:plan {id} {n} -->"),

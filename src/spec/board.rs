@@ -11,6 +11,8 @@ use crate::text;
 pub const MARK: &str = "[spec] ";
 /// Mermaid draws no more links than this.
 const MOST_LINKS: usize = 500;
+/// GitHub limits writes by the hour, so the pause between edits grows with the number of Tickets.
+const TICKETS_PER_PAUSE: usize = 25;
 
 impl Standing {
     fn word(&self) -> &'static str {
@@ -44,7 +46,7 @@ pub(super) fn checklist(tickets: &[Ticket]) -> String {
     tickets.iter().map(line).collect()
 }
 
-pub(super) fn body(tickets: &[Ticket]) -> String {
+fn body(tickets: &[Ticket]) -> String {
     let landed = tickets.iter().filter(|ticket| ticket.standing == Standing::Landed).count();
     let mut body = format!(
         "{MARK}{landed} of {} Tickets have landed\n\n{}\n```mermaid\ngraph LR\n",
@@ -77,18 +79,19 @@ pub(super) fn body(tickets: &[Ticket]) -> String {
     body + "```\n"
 }
 
-/// Posts the latest body, now and then, until its sender is gone.
-pub(super) async fn keep_current(run: &Run, mut bodies: watch::Receiver<String>) {
+/// Posts the latest standings, now and then, until their sender is gone.
+pub(super) async fn keep_current(run: &Run, mut latest: watch::Receiver<Vec<Ticket>>) {
     let (github, spec) = (&run.context.github, run.plan.number);
     let mut id = None;
-    while bodies.changed().await.is_ok() {
-        let body = bodies.borrow_and_update().clone();
+    while latest.changed().await.is_ok() {
+        let tickets = latest.borrow_and_update().clone();
         let post = async {
             let known = if id.is_some() { id } else { github.own_comment(spec, MARK).await? };
-            github.put_comment(spec, known, MARK, &body).await
+            github.put_comment(spec, known, MARK, &body(&tickets)).await
         };
         id = run.shrug("update the Spec's comment", post.await);
-        let mut last = bodies.clone();
-        let _ = tokio::time::timeout(run.settings.ci.poll_max, last.wait_for(|_| false)).await;
+        let pause = run.settings.ci.poll_max * (1 + tickets.len() / TICKETS_PER_PAUSE) as u32;
+        // The last edit does not wait.
+        let _ = tokio::time::timeout(pause, latest.clone().wait_for(|_| false)).await;
     }
 }

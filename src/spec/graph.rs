@@ -9,8 +9,9 @@ use crate::github::{Linked, Repository};
 use crate::ids::Number;
 use crate::report::some_of;
 
+pub const HUMAN_LABEL: &str = "ready-for-human";
 /// Labels that keep agents off an issue.
-const HOLDING_LABELS: [&str; 4] = ["needs-info", "needs-triage", "ready-for-human", "wontfix"];
+const HOLDING_LABELS: [&str; 4] = ["needs-info", "needs-triage", HUMAN_LABEL, "wontfix"];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Standing {
@@ -51,8 +52,8 @@ pub fn tickets(
     tried: &HashMap<Number, Standing>,
 ) -> Vec<Ticket> {
     let names: Vec<String> = issues.iter().map(|issue| name(issue, repository)).collect();
-    let position =
-        |blocker: &Linked| names.iter().position(|known| *known == name(blocker, repository));
+    let positions: HashMap<&String, usize> = names.iter().zip(0..).collect();
+    let position = |blocker: &Linked| positions.get(&name(blocker, repository)).copied();
     let ticket = |(issue, own_name): (&Linked, &String)| {
         let outside: Vec<String> = issue
             .blocked_by
@@ -63,8 +64,10 @@ pub fn tickets(
         let here = repository.is(issue.repository());
         let standing =
             match (tried.get(&issue.number).filter(|_| here), holding_label(issue.labels())) {
-                (Some(standing), _) => standing.clone(),
+                (Some(Standing::Running), _) => Standing::Running,
+                // Even one that failed here: a person has settled it since.
                 _ if issue.closed => Standing::Landed,
+                (Some(standing), _) => standing.clone(),
                 _ if !here => Standing::Held("it is in another repository".to_owned()),
                 (_, Some(label)) => Standing::Held(format!("it is labelled {label}")),
                 _ if issue.is_spec() => {

@@ -20,9 +20,20 @@ use crate::run::{self, Kind, Request};
 /// The issue to run, or the reason to pass it over.
 pub type Vetted = Result<Box<Issue>, String>;
 
-pub async fn pickup(context: &Rc<Context>, goal: Goal, limit: usize) -> Result<Summary> {
-    let (rights, ready) =
-        futures::join!(context.check_rights(), context.github.labelled_issues(READY_LABEL));
+/// With `only`, no other issue is looked at.
+pub async fn pickup(
+    context: &Rc<Context>,
+    goal: Goal,
+    limit: usize,
+    only: Option<Number>,
+) -> Result<Summary> {
+    let ready = async {
+        match only {
+            Some(number) => Ok(vec![number]),
+            None => context.github.labelled_issues(READY_LABEL).await,
+        }
+    };
+    let (rights, ready) = futures::join!(context.check_rights(), ready);
     let ready = rights.and(ready.map_err(Into::into))?;
     let mut summary = Summary::bare(Outcome::Ready, None);
     let takes = futures::stream::iter(ready)
@@ -87,7 +98,7 @@ pub async fn vet(context: &Context, number: Number) -> Result<Vetted> {
     let (subject, links) = futures::try_join!(github.subject(number), github.links(number))?;
     let issue = match subject {
         Some(Subject::Issue(issue)) if !issue.closed && issue.has_label(READY_LABEL) => issue,
-        _ => return pass("it is no longer open and ready"),
+        _ => return pass(&format!("it is not an open issue labelled {READY_LABEL}")),
     };
     let blockers: Vec<String> = links
         .blocked_by
@@ -101,7 +112,7 @@ pub async fn vet(context: &Context, number: Number) -> Result<Vetted> {
         return pass(&format!("it is blocked by {}", blockers.join(", ")));
     } else if let Some(label) = holding_label(issue.labels()) {
         return pass(&format!("it is labelled {label}"));
-    } else if !is_vouched_for(github, &issue).await? {
+    } else if !is_vouched_for(github, &issue, &issue).await? {
         return pass(
             "its text is not a writer's, and no writer has labelled it since it was last edited",
         );
@@ -144,8 +155,18 @@ pub async fn vet(context: &Context, number: Number) -> Result<Vetted> {
     Ok(Ok(issue))
 }
 
-/// Its text is a writer's, or nobody else has edited it since a writer labelled it.
-async fn is_vouched_for(github: &GitHub, issue: &Issue) -> Result<bool> {
+/// A Spec's label vouches for its Tickets' text as it does for its own.
+pub async fn is_ticket_vouched_for(github: &GitHub, spec: Number, ticket: Number) -> Result<bool> {
+    match futures::try_join!(github.subject(spec), github.subject(ticket))? {
+        (Some(Subject::Issue(spec)), Some(Subject::Issue(ticket))) => {
+            Ok(ticket.closed || is_vouched_for(github, &ticket, &spec).await?)
+        }
+        _ => Ok(false),
+    }
+}
+
+/// Its text is a writer's, or nobody else has edited it since a writer put the label on `labelled`.
+async fn is_vouched_for(github: &GitHub, issue: &Issue, labelled: &Issue) -> Result<bool> {
     let mut last_by_others = None;
     let mut by_writers =
         github.is_writer(issue.author.as_ref(), Some(&issue.author_association)).await?;
@@ -157,7 +178,7 @@ async fn is_vouched_for(github: &GitHub, issue: &Issue) -> Result<bool> {
             last_by_others = last_by_others.max(Some(at));
         }
     }
-    Ok(match issue.labelled(READY_LABEL) {
+    Ok(match labelled.labelled(READY_LABEL) {
         _ if by_writers => true,
         Some((at, labeller)) => {
             last_by_others.is_none_or(|edited| edited < at)

@@ -10,11 +10,13 @@ use tokio::task::JoinSet;
 
 use super::board;
 use super::graph::{Standing, Ticket, tickets};
+use super::pickup::is_ticket_vouched_for;
 use crate::github::Linked;
 use crate::ids::Number;
 use crate::problem::Problem;
 use crate::report::some_of;
 use crate::report::summary::Summary;
+use crate::run::claim::Claimed;
 use crate::run::ending::{Ending, Outcome};
 use crate::run::event::Event;
 use crate::run::plan::{CLAIMED_LABEL, Goal};
@@ -30,9 +32,9 @@ pub struct Shortfall {
 
 pub async fn run_tickets(spec: &Rc<Run>) -> Result<Option<Shortfall>> {
     let issues = spec.context.github.links(spec.plan.number).await?.sub_issues;
-    let (bodies, latest) = watch::channel(String::new());
+    let (shown, latest) = watch::channel(Vec::new());
     let (tickets, ()) =
-        futures::join!(schedule(spec, issues, bodies), board::keep_current(spec, latest));
+        futures::join!(schedule(spec, issues, shown), board::keep_current(spec, latest));
     if spec.context.stop.requested().is_some() {
         bail!("the Spec run was interrupted");
     }
@@ -42,12 +44,12 @@ pub async fn run_tickets(spec: &Rc<Run>) -> Result<Option<Shortfall>> {
 async fn schedule(
     spec: &Rc<Run>,
     mut issues: Vec<Linked>,
-    bodies: watch::Sender<String>,
+    shown: watch::Sender<Vec<Ticket>>,
 ) -> Vec<Ticket> {
     let (context, repository) = (&spec.context, &spec.plan.repository);
     // A Ticket starts only when an agent is free for it, so that it starts on the latest code.
     let slots =
-        Arc::new(Semaphore::new(spec.settings.agent.parallel.get().min(issues.len().max(100))));
+        Arc::new(Semaphore::new(spec.settings.agent.parallel.get().min(Semaphore::MAX_PERMITS)));
     let (mut tried, mut running) = (HashMap::new(), JoinSet::new());
     // A Ticket that was killed between its merge and its ending has only that left to do.
     let mut unfinished: Vec<Number> = issues
@@ -60,8 +62,7 @@ async fn schedule(
     });
     loop {
         let tickets = tickets(&issues, repository, &tried);
-        let body = board::body(&tickets);
-        bodies.send_if_modified(|shown| std::mem::replace(shown, body) != *shown);
+        shown.send_if_modified(|shown| std::mem::replace(shown, tickets.clone()) != tickets);
         let count = |standing: Standing| {
             tickets.iter().filter(|ticket| ticket.standing == standing).count()
         };
@@ -86,10 +87,7 @@ async fn schedule(
                     let (ticket, standing) = ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
                     tried.insert(ticket, standing);
                 }
-                // People add, relabel and relink Tickets while a Spec runs.
-                if context.stop.requested().is_none() {
-                    issues = spec.shrug("read the Tickets again", context.github.links(spec.plan.number).await).map_or(issues, |links| links.sub_issues);
-                }
+                issues = read_again(spec).await.unwrap_or(issues);
             }
             (Some(ticket), Ok(slot)) = async { (next, Arc::clone(&slots).acquire_owned().await) }, if next.is_some() => {
                 unfinished.pop();
@@ -99,6 +97,17 @@ async fn schedule(
             else => return tickets,
         }
     }
+}
+
+/// People add, relabel and relink Tickets while a Spec runs.
+async fn read_again(spec: &Run) -> Option<Vec<Linked>> {
+    if spec.context.stop.requested().is_some() {
+        return None;
+    }
+    let links = spec.context.github.links(spec.plan.number).await;
+    // A refused query reads as no Tickets, which must not pass for a complete Spec.
+    Some(spec.shrug("read the Tickets again", links)?.sub_issues)
+        .filter(|issues| !issues.is_empty())
 }
 
 async fn run_ticket(
@@ -112,8 +121,24 @@ async fn run_ticket(
         goal: Goal::Merged,
         kind: Kind::Ticket { spec: Rc::clone(&spec.plan), slot },
     };
-    let summary = match run::run(context, request).await {
-        Ok(summary) => summary,
+    let attempt = async {
+        // Nobody need have read the Tickets of a Spec that was started by its label.
+        if spec.plan.labelled_ready
+            && !is_ticket_vouched_for(&context.github, spec.plan.number, ticket).await?
+        {
+            return Ok(None);
+        }
+        run::run(context, request).await.map(Some)
+    };
+    let summary = match attempt.await {
+        Ok(Some(summary)) => summary,
+        Ok(None) => {
+            let why = "its text is not a writer's, and no writer has labelled the Spec since it was last edited";
+            return (ticket, Standing::Held(why.to_owned()));
+        }
+        Err(error) if error.is::<Claimed>() => {
+            return (ticket, Standing::Held(Problem::of(&error).cause));
+        }
         Err(error) if error.is::<AlreadyLanded>() => {
             spec.shrug("close a Ticket", context.github.close_issue(ticket).await);
             spec.shrug("remove a label", context.github.remove_label(ticket, CLAIMED_LABEL).await);

@@ -58,24 +58,34 @@ macro_rules! scenarios {
 }
 
 mod adoption;
+mod architect;
+mod base_fix;
 mod endings;
+mod pickup;
 mod preflight;
 mod repair_loop;
+mod runner;
 mod settings;
 mod setup;
 mod simulation;
+mod specs;
 mod status;
 mod upstream;
 
 const FILES: &[&[Scenario]] = &[
     adoption::SCENARIOS,
+    architect::SCENARIOS,
+    base_fix::SCENARIOS,
     endings::SCENARIOS,
+    pickup::SCENARIOS,
     preflight::SCENARIOS,
     repair_loop::SCENARIOS,
+    runner::SCENARIOS,
     settings::SCENARIOS,
     setup::SCENARIOS,
     simulation::SCENARIOS,
     status::SCENARIOS,
+    specs::SCENARIOS,
     upstream::SCENARIOS,
 ];
 
