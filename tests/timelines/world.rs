@@ -230,7 +230,7 @@ impl World {
 
     pub fn wait(&mut self, seconds: Time) {
         let until = self.now + seconds;
-        while self.next_deed() <= until {
+        while self.next_deed() <= until.min(NEVER - 1) {
             self.now = self.next_deed();
             if let Some((_, trouble)) = self.agenda.pop_if(|(at, _)| *at == self.now) {
                 self.happen(trouble);
