@@ -49,6 +49,7 @@ struct Tally {
     setbacks: u32,
     resume: Option<String>,
     last: Reading,
+    broke_down: bool,
 }
 
 impl Tally {
@@ -115,6 +116,7 @@ impl Agent {
             answer: structured.or_else(|| answer::find(&message, session.schema.as_ref())),
             message,
             usage,
+            broke_down: tally.broke_down,
         }
     }
 
@@ -157,6 +159,7 @@ impl Agent {
                 // Even if it then failed to exit in time.
                 (_, Progress::Finished) => return Ok(SessionOutcome::Finished),
                 (End::TimedOut, _) | (_, Progress::Working) => {
+                    tally.broke_down = true;
                     return Err(self.out_of_time(session, end));
                 }
                 (_, Progress::Troubled(trouble, words)) => (trouble, words),
@@ -191,6 +194,7 @@ impl Agent {
                     ));
                 }
                 Trouble::Other => {
+                    tally.broke_down = true;
                     return Err(Problem::new(
                         quoting(format!("the {} session failed", session.kind), &words),
                         format!(

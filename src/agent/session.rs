@@ -66,6 +66,8 @@ pub struct SessionResult {
     /// The structured output, or else the JSON in the final message. Nobody has checked its shape.
     pub answer: Option<Value>,
     pub usage: Usage,
+    /// It crashed or hung. After any other failure, such as a missing sign-in, a second one would fail too.
+    pub broke_down: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -93,6 +93,14 @@ async fn judge(run: &Run, job: &Job, base: &Sha, bench: &Bench<'_>) -> Result<Va
                 Some(earlier) if earlier.result != Proven::Inconclusive => {
                     *finding = earlier.clone()
                 }
+                // Calling it static is no way round a proof that did not hold.
+                Some(earlier)
+                    if earlier.kind == Kind::Behavioral
+                        && earlier.proof.is_some()
+                        && (finding.kind, finding.result) == (Kind::Static, Proven::Passed) =>
+                {
+                    *finding = earlier.clone()
+                }
                 _ => bench.prove(finding).await,
             }
         }
@@ -102,8 +110,8 @@ async fn judge(run: &Run, job: &Job, base: &Sha, bench: &Bench<'_>) -> Result<Va
         }
         let any = |result| findings.iter().any(|finding| finding.result == result);
         // A Repair brings a new validation anyway, and no answer makes up for a missing sandbox.
-        let hopeless =
-            !run.settings.sandbox.enabled && findings.iter().any(|finding| finding.proof.is_some());
+        let hopeless = !run.settings.sandbox.enabled
+            && (run.plan.brief.is_bug || findings.iter().any(|finding| finding.proof.is_some()));
         if any(Proven::Failed) || !any(Proven::Inconclusive) || hopeless {
             break;
         }
@@ -117,7 +125,7 @@ async fn judge(run: &Run, job: &Job, base: &Sha, bench: &Bench<'_>) -> Result<Va
     Ok(Validation { head: job.head.clone(), version: job.version, leans_on_ci, findings })
 }
 
-/// The validator's answer, or why there is none.
+/// The validator's answer, or why there is none. An agent that cannot work at all ends the Run.
 async fn ask(
     run: &Run,
     job: &Job,
@@ -140,7 +148,8 @@ async fn ask(
             result.answer.ok_or_else(|| "the validator gave no answer".to_owned())
         }
         SessionOutcome::Stopped => bail!("the Completion gate was interrupted"),
-        SessionOutcome::Failed(problem) => Err(format!("{}. {}", problem.cause, problem.next)),
+        SessionOutcome::Failed(problem) if result.broke_down => Err(problem.cause),
+        SessionOutcome::Failed(problem) => bail!(problem),
     })
 }
 

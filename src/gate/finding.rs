@@ -44,7 +44,7 @@ pub struct Finding {
     pub result: Proven,
     pub reason: String,
     pub proof: Option<Proof>,
-    /// The end of the output of a proof that did not go as it should.
+    /// An excerpt from the output of a proof that did not go as it should.
     pub observed: Option<String>,
 }
 

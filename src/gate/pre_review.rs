@@ -27,6 +27,12 @@ pub enum GateOutcome {
     Skipped,
 }
 
+impl GateOutcome {
+    pub fn was_cut_short(self) -> bool {
+        matches!(self, Self::TimedOut | Self::Cancelled)
+    }
+}
+
 impl std::fmt::Display for GateOutcome {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.serialize(f)
@@ -72,13 +78,22 @@ pub async fn run(run: &Run, worktree: &Worktree, base: &Sha) -> Result<GateResul
     };
     let (not_work, earlier) = { (run.progress().not_work.clone(), run.progress().gate.clone()) };
     let keep = run.folder.left_by_gate();
-    if matches!(earlier.outcome, GateOutcome::TimedOut | GateOutcome::Cancelled) {
-        worktree.set_aside_untracked(&earlier.left, &keep).await?;
+    let began_on = run.folder.path().join("gated-tree");
+    if earlier.outcome.was_cut_short()
+        && let Ok(tree) = std::fs::read_to_string(&began_on)
+        && !tree.is_empty()
+    {
+        // Only new files: one of the agent's that the command reformatted is still work.
+        let now = worktree.snapshot(&not_work).await?;
+        let mut added = run.repo.changed_as(&Sha::new(tree), &now, "A").await?;
+        // A gate that was killed has no log on record, and could not say what it left.
+        added.retain(|path| earlier.log.is_none() || earlier.left.contains(path));
+        worktree.set_aside_untracked(&added, &keep).await?;
     }
-    let log = run.folder.new_log("gate")?;
-    run.record(Event::GateStarted { command: command.clone(), log: log.clone() })?;
     run.tracker.step("Pre-review gate");
-    let tree = worktree.snapshot(&not_work).await?;
+    let (log, tree) = (run.folder.new_log("gate")?, worktree.snapshot(&not_work).await?);
+    std::fs::write(began_on, tree.as_str())?;
+    run.record(Event::GateStarted { command: command.clone(), log: log.clone() })?;
     let changed = run.repo.changed_as(base, &tree, "AMT").await?;
     let gate = Gate { run, command, changed };
 
@@ -94,7 +109,7 @@ pub async fn run(run: &Run, worktree: &Worktree, base: &Sha) -> Result<GateResul
             on_base => compare(ran, report.as_ref(), &on_base?),
         },
     };
-    if after != tree && !matches!(outcome, GateOutcome::TimedOut | GateOutcome::Cancelled) {
+    if after != tree && !outcome.was_cut_short() {
         // What is committed is what was checked, and no session sweeps the rest up.
         worktree.set_aside(&after, &tree, &keep).await?;
     }
@@ -127,12 +142,25 @@ fn compare(
     } else if ours.is_empty() {
         (GateOutcome::Passed, false, Some("the command fails on the Base branch too".to_owned()))
     } else {
+        // A failure to collect the tests, say, is all that such a report holds.
+        let ran_others = report.zip(base.report.as_ref()).is_some_and(|(report, on_base)| {
+            report.total > ours.len() && report.total >= on_base.total
+        });
         (
             GateOutcome::Passed,
-            true,
+            ran_others,
             Some(format!("also failing on the Base branch: {}", listed(ours.iter().collect()))),
         )
     }
+}
+
+/// The file that `THIRDSHIFT_CHANGED_FILES` names.
+pub fn changed_files_list(run: &Run, on_base: bool) -> PathBuf {
+    run.folder.evidence().join(if on_base {
+        "changed-files-on-base.txt"
+    } else {
+        "changed-files.txt"
+    })
 }
 
 struct Gate<'a> {
@@ -150,7 +178,7 @@ impl Gate<'_> {
             let sandbox = run.sandbox(checkout)?;
             let present = self.changed.iter().filter(|path| checkout.worktree.join(path).exists());
             let listed: String = present.flat_map(|path| [path.as_str(), "\n"]).collect();
-            let list = run.folder.evidence().join("changed-files.txt");
+            let list = changed_files_list(run, checkout.branch.is_none());
             std::fs::create_dir_all(run.folder.evidence())?;
             std::fs::write(&list, listed)?;
             let command = (run
@@ -228,7 +256,7 @@ mod tests {
         let report = |failed: &str| {
             (failed != "-").then(|| Report {
                 failed: failed.split_whitespace().map(str::to_owned).collect(),
-                total: 9,
+                total: if failed.contains("collection") { 1 } else { 9 },
             })
         };
         for (exit, ours, base_exit, theirs, expected) in [
@@ -237,6 +265,7 @@ mod tests {
             (1, "-", Some(1), "-", (Passed, false)),
             (2, "-", Some(1), "-", (Failed, false)),
             (1, "a", Some(1), "a b", (Passed, true)),
+            (2, "collection", Some(2), "collection", (Passed, false)),
             (1, "a c", Some(1), "a b", (Failed, false)),
             (1, "-", Some(1), "a", (Failed, false)),
             (1, "", Some(1), "a", (Failed, false)),

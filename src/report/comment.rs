@@ -106,6 +106,9 @@ fn table(findings: &[Finding]) -> String {
         }
         let kind = match finding.kind {
             Kind::Static => "static, judged by a model",
+            Kind::Unchanged if finding.proof.is_none() => {
+                "unchanged, judged by a model, provided that the checks pass"
+            }
             Kind::Unchanged => "unchanged",
             Kind::Behavioral => "behavioral",
         };

@@ -15,7 +15,7 @@ fn postable(text: &str, most: usize) -> String {
 }
 
 pub fn title(plan: &Plan) -> String {
-    let title = text::without_skip_ci(&plan.brief.title);
+    let title = text::redact(&text::without_skip_ci(&plan.brief.title));
     match text::without_closing_keywords(&title).trim() {
         "" => format!("Issue {}", plan.number.0),
         title => text::clip(title, 250).into_owned(),

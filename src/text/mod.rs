@@ -12,7 +12,7 @@ pub use fit::{clip, duration, fenced, one_line};
 pub use github::{cell, for_github};
 pub use hidden::visible;
 pub use printable::for_terminal;
-pub use secrets::{redact, secret_reason};
+pub use secrets::{names_a_secret, redact, secret_reason};
 
 use pulldown_cmark::{Options, Parser};
 

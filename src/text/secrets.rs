@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use regex::Regex;
 
@@ -33,6 +34,21 @@ fn private_key() -> &'static Regex {
     )
 }
 
+/// Whether a variable is named like a secret.
+pub fn names_a_secret(variable: &str) -> bool {
+    regex!(
+        r"(?i-u)(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|APIKEY|WEBHOOK)(_|$)|_(KEY|KEY_ID|PAT|AUTH|PASS)$"
+    )
+    .is_match(variable)
+}
+
+/// The secrets in this process's environment. Many providers' keys have no shape to know them by.
+static OWN_SECRETS: LazyLock<Vec<String>> = LazyLock::new(|| {
+    let secrets = std::env::vars_os().filter(|(name, _)| names_a_secret(&name.to_string_lossy()));
+    let values = secrets.filter_map(|(_, value)| value.into_string().ok());
+    values.filter(|value| value.len() >= 16 && !value.starts_with('/')).collect()
+});
+
 /// The text with each token, password and private key replaced by `[redacted]`.
 pub fn redact(text: &str) -> String {
     // These are known only by their shape or by what comes before them, which is kept.
@@ -47,7 +63,9 @@ pub fn redact(text: &str) -> String {
                      ["']? (?: = | \x20=\x20 | :\x20 ) ["']? )
             [A-Za-z_+/=-]* \d [\w+/=.-]{7,} )"#
     );
-    let text = private_key().replace_all(text, "[redacted]");
+    let text =
+        OWN_SECRETS.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[redacted]"));
+    let text = private_key().replace_all(&text, "[redacted]");
     let text = token().replace_all(&text, "[redacted]");
     introduced.replace_all(&text, "${url}${header}${name}[redacted]${at}").into_owned()
 }

@@ -8,7 +8,9 @@ use anyhow::{Result, bail};
 use crate::ci::evidence::evidence;
 use crate::ci::excerpt::excerpt;
 use crate::gate::finding::{Finding, Proven};
+use crate::gate::pre_review::changed_files_list;
 use crate::ids::Sha;
+use crate::report::some_of;
 use crate::run::event::Task;
 use crate::run::plan::{Brief, Plan, Role};
 use crate::run::record::Run;
@@ -70,6 +72,22 @@ fn gist(run: &Run) -> Result<String> {
     Ok(format!("## What the branch is for\n\n{}\nThe whole text is in {path}\n", fenced(&start)))
 }
 
+/// What this Run's gate and set-up ask of a session. Knowing the gate saves a `gate-fix` Repair.
+fn local_rules(run: &Run) -> String {
+    let (gate, not_work) = (&run.settings.gate, &run.progress().not_work);
+    let mut rules = String::new();
+    if let Some(command) = gate.command.as_ref().filter(|_| gate.enabled) {
+        let command = text::one_line(command);
+        let _ = write!(rules, "\n- Your work will be checked with `` {} ``.", clip(&command, 400));
+    }
+    if !not_work.is_empty() {
+        let left = text::for_terminal(&some_of(not_work.iter().map(String::as_str)));
+        let _ =
+            write!(rules, "\n- Never commit what the set-up command left: {}.", clip(&left, 300));
+    }
+    rules
+}
+
 pub async fn for_task(run: &Run, task: &Task, scene: &Scene) -> Result<String> {
     let plan = &run.plan;
     let rules = fill(
@@ -78,6 +96,7 @@ pub async fn for_task(run: &Run, task: &Task, scene: &Scene) -> Result<String> {
             ("branch", &plan.local_branch),
             ("base", &plan.base),
             ("fork_point", scene.fork_point.as_str()),
+            ("local", &local_rules(run)),
         ],
     );
     let brief = if task.is_repair() { gist(run)? } else { whole_brief(plan) };
@@ -92,7 +111,7 @@ pub async fn for_task(run: &Run, task: &Task, scene: &Scene) -> Result<String> {
                 let _ = writeln!(
                     earlier,
                     "The branch already has these commits. Build on them:\n{}",
-                    fenced(&commits)
+                    fenced(&text::visible(&commits))
                 );
             }
             if let Role::BaseFix { mends } = &plan.role {
@@ -150,11 +169,13 @@ pub async fn for_task(run: &Run, task: &Task, scene: &Scene) -> Result<String> {
         Task::GateFix { log } => {
             let (copy, output) = gate_output(run, log).await?;
             let command = fenced(run.settings.gate.command.as_deref().unwrap_or_default());
-            let result = run.progress().gate.to_string();
+            let result = fenced(&text::for_terminal(&run.progress().gate.to_string()));
+            let changed = changed_files_list(run, false).display().to_string();
             prompt(
                 include_str!("gate-fix.md"),
                 &[
                     ("command", &command),
+                    ("changed", &changed),
                     ("result", &result),
                     ("log", &copy),
                     ("output", &fenced(&output)),
@@ -187,7 +208,7 @@ fn shortfall(finding: &Finding) -> String {
         let _ = writeln!(said, "The proof:\n{}", fenced(&proof.command));
     }
     if let Some(output) = &finding.observed {
-        let _ = writeln!(said, "The end of its output:\n{}", fenced(output));
+        let _ = writeln!(said, "From its output:\n{}", fenced(output));
     }
     said + "\n"
 }
@@ -213,7 +234,7 @@ pub async fn for_validation(
     let mut doubts: String =
         doubts.map(|(finding, id)| format!("Criterion {id}. {}", shortfall(finding))).collect();
     if !doubts.is_empty() {
-        doubts.insert_str(0, "\n## Your last answer settled too little\n\nThis is the last try. Give a better proof for each of these.\n\n");
+        doubts.insert_str(0, "\n## Your last answer settled too little\n\nThis is the last try. Give a better proof for each of these. Calling one `static` now will not settle it.\n\n");
     }
     let setup = match &run.settings.setup.command {
         Some(command) => format!("This set-up command has run there first, with network: `{}`.", text::one_line(command)),

@@ -24,6 +24,16 @@ pub struct Hit {
     pub what: String,
 }
 
+/// Whether a test runner would take the file for a test.
+pub fn is_test(path: &str) -> bool {
+    standing(path) == Standing::Test
+}
+
+/// Whether the file is a test, or lies among them.
+pub fn is_among_tests(path: &str) -> bool {
+    standing(path) >= Standing::AmongTests
+}
+
 /// `diff` is git's, with renames found, the prefixes `a/` and `b/`, and three lines of context.
 pub fn weakened_tests(diff: &str) -> Vec<Hit> {
     let files = diff::files(diff);

@@ -8,7 +8,7 @@ use wildmatch::WildMatch;
 
 use super::{ISOLATION, Purpose, Sandbox, checkout};
 use crate::process::credentials;
-use crate::text::regex;
+use crate::text::names_a_secret;
 
 /// The signing keys are hidden, and housekeeping writes where the sandbox may not.
 const GIT_SETTINGS: &[(&str, &str)] = &[
@@ -83,11 +83,8 @@ impl Sandbox {
         mounts.keep(program);
         command.args(mounts.arguments(&self.empty_file)).arg("--").arg(program);
 
-        let secret_name = regex!(
-            r"(?i-u)(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|APIKEY|WEBHOOK)(_|$)|_(KEY|KEY_ID|PAT|AUTH|PASS)$"
-        );
         for (name, value) in credentials::inherited() {
-            let secret = secret_name.is_match(&name) && !matches_any(self.agent_keys, &name);
+            let secret = names_a_secret(&name) && !matches_any(self.agent_keys, &name);
             let login = self.purpose == Purpose::Proof && credentials::has_login(&value);
             if secret || login || DEAD_VARIABLES.contains(&name.as_str()) {
                 command.env_remove(name);

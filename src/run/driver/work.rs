@@ -56,18 +56,33 @@ impl Driver {
         }
         self.run.record(Event::WorktreeReady { on_origin: self.tips.branch.clone() })?;
         if !set_up && self.run.settings.setup.command.is_some() {
-            self.run.tracker.step("set-up");
-            let (untracked, log) =
-                (self.worktree.untracked().await?, self.run.folder.new_log("setup")?);
-            let before = self.run.progress().before_set_up.clone().unwrap_or(untracked);
-            self.run.record(Event::SetUpStarted { log: log.clone(), untracked: before.clone() })?;
-            let result = self.run.set_up(&checkout, &log).await;
-            let mut left = self.worktree.untracked().await?;
-            left.retain(|path| !before.contains(path));
-            self.run.record(Event::SetUpEnded { succeeded: result.is_ok(), left })?;
-            result?;
+            self.set_up(&checkout).await?;
         }
         self.observe().await
+    }
+
+    /// Nothing that the command does is work: its new files are never committed, and what it
+    /// changes, such as a lock file, is put back.
+    async fn set_up(&self, checkout: &Checkout) -> Result<()> {
+        self.run.tracker.step("set-up");
+        let (untracked, log) =
+            (self.worktree.untracked().await?, self.run.folder.new_log("setup")?);
+        let before = self.run.progress().before_set_up.clone().unwrap_or(untracked);
+        let left_and_tree = async || {
+            let mut left = self.worktree.untracked().await?;
+            left.retain(|path| !before.contains(path));
+            let tree = self.worktree.snapshot(&[self.not_work(), left.clone()].concat()).await?;
+            anyhow::Ok((left, tree))
+        };
+        let (_, tree) = left_and_tree().await?;
+        self.run.record(Event::SetUpStarted { log: log.clone(), untracked: before.clone() })?;
+        let result = self.run.set_up(checkout, &log).await;
+        let (left, after) = left_and_tree().await?;
+        if after != tree {
+            self.worktree.set_aside(&after, &tree, &self.run.folder.left_by_gate()).await?;
+        }
+        self.run.record(Event::SetUpEnded { succeeded: result.is_ok(), left })?;
+        result
     }
 
     pub(super) async fn begin(&mut self, task: Task) -> Result<()> {
@@ -189,7 +204,8 @@ impl Driver {
         let by_sessions = !work.task.is_repair()
             && self.run.plan.role != Role::Adopted { opened_by_a_run: false };
         let before = if by_sessions { &fork_point } else { &work.tree };
-        let mut hits = match work.task.answers_a_failure() {
+        let mends_the_base = by_sessions && matches!(self.run.plan.role, Role::BaseFix { .. });
+        let mut hits = match work.task.answers_a_failure() || mends_the_base {
             true => weakened_tests(&repo.diff(before, tree).await?),
             false => Vec::new(),
         };
