@@ -60,9 +60,15 @@ macro_rules! scenarios {
 mod adoption;
 mod architect;
 mod base_fix;
+mod completion;
 mod endings;
 mod pickup;
+mod pre_review;
 mod preflight;
+mod projects;
+mod real_agents;
+#[path = "../agents/real_cli.rs"]
+mod real_cli;
 mod repair_loop;
 mod runner;
 mod settings;
@@ -70,22 +76,28 @@ mod setup;
 mod simulation;
 mod specs;
 mod status;
+mod trust;
 mod upstream;
 
 const FILES: &[&[Scenario]] = &[
     adoption::SCENARIOS,
     architect::SCENARIOS,
     base_fix::SCENARIOS,
+    completion::SCENARIOS,
     endings::SCENARIOS,
     pickup::SCENARIOS,
+    pre_review::SCENARIOS,
     preflight::SCENARIOS,
+    projects::SCENARIOS,
+    real_agents::SCENARIOS,
     repair_loop::SCENARIOS,
     runner::SCENARIOS,
     settings::SCENARIOS,
     setup::SCENARIOS,
     simulation::SCENARIOS,
-    status::SCENARIOS,
     specs::SCENARIOS,
+    status::SCENARIOS,
+    trust::SCENARIOS,
     upstream::SCENARIOS,
 ];
 
