@@ -11,8 +11,10 @@ mod world;
 
 use std::collections::BTreeMap;
 
-use thirdshift::run::ending::Ending;
-use thirdshift::run::next::{Step, next};
+use thirdshift::journal::Entry;
+use thirdshift::run::ending::{Ending, Outcome};
+use thirdshift::run::event::Event;
+use thirdshift::run::next::{Step, next, taken_away};
 
 use self::driver::Driver;
 use self::luck::moment;
@@ -107,5 +109,23 @@ fn every_timeline_keeps_the_promises() {
     assert!(broken.is_empty(), "promises were broken");
     for kind in ENDINGS.iter().filter(|_| only.is_none()) {
         assert!(endings.get(kind).is_some_and(|count| *count >= 3), "too few end with: {kind}");
+    }
+}
+
+#[test]
+fn a_later_head_that_somebody_merged_is_not_the_goal() {
+    let Driver { mut state, mut world, .. } = Driver::new(0);
+    let [asked, later] = [(); 2].map(|()| world.commit(Default::default()));
+    let pushed = |head| Event::Pushed { head: world::sha(head) };
+    let events = [pushed(asked), Event::MergeAsked { head: world::sha(asked) }, pushed(later)];
+    for (time, event) in (100..).zip(events) {
+        state.apply(&Entry { at: moment(time), event });
+    }
+    world.pull = Some(Default::default());
+    for (head, outcome) in [(asked, Outcome::Merged), (later, Outcome::Failed)] {
+        world.merge(head);
+        world.wait(60);
+        let ending = taken_away(&state, &world.pull_status());
+        assert_eq!(ending.map(|ending| ending.outcome), Some(outcome));
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use thirdshift::run::ending::{Ending, Outcome};
-use thirdshift::run::event::{Event, Task};
+use thirdshift::run::event::{Event, MergeAnswer, Task};
 use thirdshift::run::next::Step;
 use thirdshift::run::plan::Goal;
 
@@ -81,6 +81,12 @@ impl Referee {
                 )?;
                 promise(!is_red || own_failures() != 0, "Inherited failures alone are not re-run")
             }
+            Step::MergeIn { .. } => {
+                let accepted = |event: &Event| {
+                    matches!(event, Event::MergeAnswered { answer: MergeAnswer::Accepted })
+                };
+                promise(count(driver, accepted) == 0, "a Run does not chase its own merge")
+            }
             Step::End(ending) => check_ending(driver, ending, &self.fit),
             _ => Ok(()),
         }
@@ -95,6 +101,8 @@ fn is_done(driver: &Driver, head: usize) -> Result<(), Broken> {
     let (world, code) = (&driver.world, driver.world.commits[head]);
     let validates = driver.settings.validate.enabled && driver.state.plan.is_on_issue();
     promise(world.ci.is_green(head, world.now), "never a false green")?;
+    let readied_at = driver.state.progress.pull.as_ref().and_then(|pull| pull.readied_at);
+    promise(readied_at == world.pull_ref().readied_at, "a draft's runs can be told apart")?;
     promise(!code.fails_gate, "the goal needs the Pre-review gate")?;
     promise(
         !validates || !(code.unmet || world.luck.has(Inconclusive)),
