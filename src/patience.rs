@@ -10,7 +10,8 @@ use crate::settings::GitHubSettings;
 pub struct Patience {
     pause: Duration,
     longest_pause: Duration,
-    until: Instant,
+    since: Instant,
+    outage: Duration,
     pub tries: u32,
 }
 
@@ -19,14 +20,24 @@ impl Patience {
         Self {
             pause: settings.backoff,
             longest_pause: settings.backoff * 30,
-            until: Instant::now() + settings.outage,
+            since: Instant::now(),
+            outage: settings.outage,
             tries: 1,
         }
     }
 
+    /// The time up to `moment` was no outage, so it does not count.
+    pub fn count_from(&mut self, moment: Instant) {
+        self.since = self.since.max(moment);
+    }
+
+    pub fn has_run_out(&self) -> bool {
+        self.since.elapsed() >= self.outage
+    }
+
     /// Pauses, and says whether to try again.
     pub async fn again(&mut self, stop: &Stop) -> bool {
-        if Instant::now() >= self.until || !pause(self.pause, stop).await {
+        if self.has_run_out() || !pause(self.pause, stop).await {
             return false;
         }
         self.pause = (self.pause * 2).min(self.longest_pause);

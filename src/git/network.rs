@@ -1,5 +1,6 @@
 //! Fetching and pushing, through outages.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 
 use anyhow::{Result, bail};
@@ -9,6 +10,7 @@ use crate::ids::{Sha, component};
 use crate::patience::{Patience, interruptible};
 use crate::problem::Problem;
 use crate::process::{Command, End, Output};
+use crate::text;
 
 /// The branches that one Run follows.
 #[derive(Debug, Clone)]
@@ -44,41 +46,57 @@ fn space(name: &str) -> String {
 
 /// Trouble with the network, the server or another git, rather than a refusal.
 fn may_pass(output: &Output) -> bool {
-    const SIGNS: [&str; 22] = [
-        "could not resolve",
-        "timed out",
-        "connection reset",
-        "connection refused",
-        "connection closed",
-        "failed to connect",
-        "couldn't connect",
-        "network is unreachable",
-        "no route to host",
+    const CONNECTION: &[&str] = &[
+        "unable to access",
+        "could not read from remote",
         "hung up",
         "early eof",
         "unexpected disconnect",
+        "could not resolve",
+        "timed out",
+        "connection re",
+        "connection closed",
         "broken pipe",
-        "returned error: 5",
-        "returned error: 429",
-        "rpc failed; curl",
         "http 50",
-        "internal server error",
         "cannot lock ref",
         "shallow.lock",
         "shallow file has changed",
         "worktrees/",
     ];
-    let said = format!("{}{}", output.stdout_text(), output.stderr_text()).to_lowercase();
-    let judged = ["[rejected]", "declined", "denied", "failed to push some refs"]
-        .iter()
-        .any(|sign| said.contains(sign));
-    // ssh that fails without a word leaves only git's own complaint.
-    let unexplained = said.trim_start().starts_with("fatal: could not read from remote")
-        && !said.contains("not found");
-    let server_fault = said.contains("internal server error") || said.contains("rpc failed");
-    output.end == End::TimedOut
-        || unexplained
-        || ((server_fault || !judged) && SIGNS.iter().any(|sign| said.contains(sign)))
+    const SERVER: &[&str] = &[
+        "internal server error",
+        "service unavailable",
+        "rpc failed",
+        "failed to report status",
+        "fatal error in commit_refs",
+    ];
+    const REFUSAL: &[&str] = &[
+        "[rejected]",
+        "declined",
+        "denied",
+        "not found",
+        "host key verification",
+        "certificate",
+        "does not appear to be a git repository",
+        "saml",
+        "marked as read only",
+        "was archived",
+    ];
+    let said = format!("{}\n{}", output.stdout_text(), output.stderr_text()).to_lowercase();
+    let has = |text: &str, signs: &[&str]| signs.iter().any(|sign| text.contains(sign));
+    let status = text::regex!(r"(?:returned error:|rpc failed; http) (4\d\d)").captures(&said);
+    // A pre-push hook can print anything, so a push that was judged goes by git's own lines.
+    let mut own_lines = said.lines().filter(|line| {
+        ["remote:", "error: rpc", "!"].iter().any(|start| line.trim_start().starts_with(start))
+    });
+    if output.end == End::TimedOut {
+        true
+    } else if let Some(status) = status {
+        matches!(&status[1], "408" | "429")
+    } else {
+        own_lines.any(|line| has(line, SERVER))
+            || (has(&said, CONNECTION) && !has(&said, REFUSAL) && !said.contains("failed to push"))
+    }
 }
 
 impl Repo {
@@ -109,6 +127,18 @@ impl Repo {
         }
     }
 
+    /// For calls that run no hook. These are quick unless the connection has hung or there is much
+    /// to fetch, so the deadline starts short and grows with each try.
+    async fn briskly(&self, command: impl Fn(&[&str]) -> Command) -> Result<Output> {
+        let settings = self.settings.borrow().clone();
+        let deadline = Cell::new(settings.github.timeout / 2);
+        self.over_network(|options| {
+            deadline.set((deadline.get() * 4).min(settings.git.timeout));
+            command(options).deadline(deadline.get())
+        })
+        .await
+    }
+
     async fn fetch_refs(&self, remote: &str, refspecs: &[String]) -> Result<()> {
         const FETCH: [&str; 9] = [
             "fetch",
@@ -127,7 +157,7 @@ impl Repo {
                 .then_some("--unshallow")
         };
         let output = self
-            .over_network(|options| {
+            .briskly(|options| {
                 self.git(options).args(FETCH).args(deepen()).args(["--", remote]).args(refspecs)
             })
             .await?;
@@ -215,7 +245,7 @@ impl Repo {
     /// origin's refs that match a pattern.
     pub async fn on_origin(&self, pattern: &str) -> Result<HashMap<String, Sha>> {
         let output = self
-            .over_network(|options| self.git(options).args(["ls-remote", "origin", pattern]))
+            .briskly(|options| self.git(options).args(["ls-remote", "origin", pattern]))
             .await?;
         if !output.success() {
             bail!("cannot reach origin: {}", complaint(&output));
@@ -236,9 +266,7 @@ impl Repo {
         let refspec = format!("{}:{name}", to.map(Sha::as_str).unwrap_or_default());
         pushed(
             &self
-                .over_network(|options| {
-                    self.git(options).args(PUSH).args([&lease, "origin", &refspec])
-                })
+                .briskly(|options| self.git(options).args(PUSH).args([&lease, "origin", &refspec]))
                 .await?,
         )
     }
@@ -271,5 +299,43 @@ pub(super) fn pushed(output: &Output) -> Result<Pushed> {
             format!("the push failed: {said}"),
             "Mend what git reports, then run the same command again."
         ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn passes(said: &str) -> bool {
+        may_pass(&Output { end: End::Exited(128), stdout: Vec::new(), stderr: said.into() })
+    }
+
+    #[test]
+    fn trouble_on_the_way_may_pass() {
+        for said in [
+            "fatal: unable to access 'https://example.com/a/b/': gnutls_handshake() failed",
+            "fatal: unable to access 'https://example.com/a/b/': Empty reply from server",
+            "fatal: unable to access 'https://example.com/a/b/': The requested URL returned error: 429",
+            "ERROR: no healthy upstream\nfatal: Could not read from remote repository.",
+            "error: RPC failed; HTTP 502 curl 22\nfatal: the remote end hung up unexpectedly",
+            "!\ta:b\t[remote failure] (remote failed to report status)\nerror: failed to push some refs",
+            "remote: fatal error in commit_refs\nerror: failed to push some refs",
+        ] {
+            assert!(passes(said), "{said}");
+        }
+    }
+
+    #[test]
+    fn a_refusal_does_not() {
+        for said in [
+            "fatal: unable to access 'https://example.com/a/b/': The requested URL returned error: 403",
+            "fatal: unable to access 'https://example.com/a/b/': SSL certificate problem",
+            "Permission denied (publickey).\nfatal: Could not read from remote repository.",
+            "ERROR: Repository not found.\nfatal: Could not read from remote repository.",
+            "error: RPC failed; HTTP 413 curl 22\nfatal: the remote end hung up unexpectedly",
+            "test api: Internal Server Error, timed out\nerror: failed to push some refs",
+        ] {
+            assert!(!passes(said), "{said}");
+        }
     }
 }
