@@ -185,4 +185,9 @@ impl Listing {
     pub fn checks(&self) -> impl Iterator<Item = &Check> {
         self.runs.iter().flat_map(|run| &run.jobs).chain(&self.outside)
     }
+
+    pub fn is_finished(&self) -> bool {
+        let states = self.runs.iter().map(|run| run.state);
+        states.chain(self.checks().map(|check| check.state)).all(State::is_finished)
+    }
 }

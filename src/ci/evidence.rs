@@ -1,5 +1,6 @@
 //! What a CI-fix Repair is shown of each failure.
 
+use std::collections::HashMap;
 use std::fmt::Write;
 use std::fs::File;
 use std::io::BufWriter;
@@ -11,11 +12,11 @@ use anyhow::Result;
 use super::check::Check;
 use super::excerpt::{Excerpt, excerpt};
 use crate::github::GitHub;
-use crate::report::some_of;
+use crate::ids::JobId;
 use crate::text;
 
 /// A wide matrix fails alike, so more logs than this tell nothing new.
-const MOST_LOGS: usize = 16;
+const MOST_LOGS: usize = 24;
 const LONGEST_EXCERPT: usize = 8000;
 /// Below this an excerpt is of no use, and the failure is only listed.
 const SHORTEST_SECTION: usize = 1800;
@@ -40,26 +41,25 @@ pub async fn evidence(
     budget: usize,
 ) -> String {
     // One leg of every matrix comes before the second leg of any.
-    let family =
-        |check: &Check| (check.key.source, check.key.name.split(" (").next().map(str::to_owned));
-    let mut order: Vec<(usize, &Check)> = Vec::new();
-    for check in failures {
-        order.push((
-            order.iter().filter(|(_, other)| family(other) == family(check)).count(),
-            check,
-        ));
-    }
+    let family = |check: &Check| {
+        let name = check.key.name.split(" (").next().unwrap_or_default();
+        (check.key.source, name.replace(|c: char| c.is_ascii_digit(), ""))
+    };
+    let mut legs = HashMap::new();
+    let mut order: Vec<(usize, &Check)> = (failures.iter())
+        .map(|check| (*legs.entry(family(check)).and_modify(|leg| *leg += 1).or_insert(0), check))
+        .collect();
     order.sort_by_key(|(leg, _)| *leg);
-    let logs = order.iter().enumerate().map(async |(n, (_, check))| match check.job() {
-        Some(job) if n < MOST_LOGS => Some(log(github, job, folder, deadline).await),
-        _ => None,
-    });
+    let mut read: Vec<&Check> = order.into_iter().map(|(_, check)| check).collect();
+    let mut rest = read.split_off(read.len().min(MOST_LOGS));
+    let logs =
+        read.iter().map(async |check| Some(log(github, check.job()?, folder, deadline).await));
     let logs = futures::future::join_all(logs).await;
 
     let signature =
         |log: &Option<Result<Log>>| Some(log.as_ref()?.as_ref().ok()?.excerpt.signature());
     let mut groups: Vec<Alike> = Vec::new();
-    for ((_, check), log) in order.into_iter().zip(logs) {
+    for (check, log) in read.into_iter().zip(logs) {
         match groups
             .iter_mut()
             .find(|group| signature(&log).is_some() && signature(&group.log) == signature(&log))
@@ -68,80 +68,124 @@ pub async fn evidence(
             None => groups.push(Alike { checks: vec![check], log }),
         }
     }
-    let rest = groups.split_off(groups.len().min(budget / SHORTEST_SECTION));
-    let mut others = String::new();
-    if !rest.is_empty() {
-        let names: Vec<String> =
-            rest.iter().flat_map(|group| &group.checks).map(|check| check.full_name()).collect();
-        let names = text::clip(&text::one_line(&names.join(", ")), 900).into_owned();
-        others = format!("Also failed: {names}\nMore logs are in {}\n", folder.display());
-    }
-    let mut shown = String::new();
-    for (n, group) in groups.iter().enumerate() {
-        let left = budget.saturating_sub(others.len() + shown.len());
-        shown += &group.section(left / (groups.len() - n));
-    }
-    text::redact(&(shown + &others))
+    // What has a log to show comes first.
+    groups.sort_by_key(|group| signature(&group.log).is_none());
+    let unshown = groups.split_off(groups.len().min(budget / SHORTEST_SECTION));
+    rest.splice(..0, unshown.into_iter().flat_map(|group| group.checks));
+    let others = also_failed(&rest, folder, budget / 8);
+    sections(&groups, budget.saturating_sub(others.len())) + &others
 }
 
-async fn log(
-    github: &GitHub,
-    job: crate::ids::JobId,
-    folder: &Path,
-    deadline: Duration,
-) -> Result<Log> {
+async fn log(github: &GitHub, job: JobId, folder: &Path, deadline: Duration) -> Result<Log> {
     std::fs::create_dir_all(folder)?;
-    let raw = tempfile::NamedTempFile::new_in(folder)?;
-    github.download_log(job, raw.path(), deadline).await?;
-    let path = folder.join(format!("job-{}.log", job.0));
+    let raw = github.log(job, folder, deadline).await?;
+    let path = log_path(folder, job);
     // Excerpts are made one at a time, so that memory stays that of one.
     static ONE_AT_A_TIME: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
     let _turn = ONE_AT_A_TIME.lock().await;
     let read = move || {
-        let excerpt =
-            excerpt(raw.reopen()?, BufWriter::new(File::create(&path)?), LONGEST_EXCERPT)?;
+        let excerpt = excerpt(raw, BufWriter::new(File::create(&path)?), LONGEST_EXCERPT)?;
         Ok(Log { path, excerpt })
     };
     tokio::task::spawn_blocking(read).await?
 }
 
+fn log_path(folder: &Path, job: JobId) -> PathBuf {
+    folder.join(format!("job-{}.log", job.0))
+}
+
+/// Other people's text as part of one line.
+fn line(text: &str, most: usize) -> String {
+    text::clip(&text::redact(&text::one_line(&text::for_terminal(text))), most).into_owned()
+}
+
+fn names(checks: &[&Check], most: usize) -> String {
+    let names: Vec<String> = checks.iter().map(|check| line(&check.full_name(), 200)).collect();
+    text::clip(&names.join(", "), most).into_owned()
+}
+
+/// What GitHub says of a failure, apart from its log.
+fn facts(check: &Check, notes_bytes: usize) -> String {
+    let mut facts = String::new();
+    if let Some(step) = &check.failed_step {
+        let _ = writeln!(facts, "Failed step: {}", line(step, 200));
+    }
+    if let Some(url) = &check.url {
+        let _ = writeln!(facts, "Link: {}", line(url, 200));
+    }
+    if !check.notes.is_empty() {
+        let notes = text::redact(&text::for_terminal(&check.notes.join("\n")));
+        let _ = writeln!(facts, "Annotations:\n{}", text::clip(&notes, notes_bytes));
+    }
+    facts
+}
+
+/// The failures that have no room for a section, named here and told of in a file.
+fn also_failed(checks: &[&Check], folder: &Path, budget: usize) -> String {
+    if checks.is_empty() {
+        return String::new();
+    }
+    let entry = |check: &&Check| {
+        let log = check.job().map(|job| log_path(folder, job)).filter(|path| path.exists());
+        let log = log.map(|path| format!("Full log: {}\n", path.display())).unwrap_or_default();
+        format!("{}\n{log}{}\n", names(&[check], 200), facts(check, LONGEST_EXCERPT))
+    };
+    let path = folder.join("more-failures.txt");
+    let written = std::fs::create_dir_all(folder)
+        .and_then(|()| std::fs::write(&path, checks.iter().map(entry).collect::<String>()));
+    let more = written.map(|()| format!("Each is described in {}\n", path.display()));
+    let (count, more) = (checks.len(), more.unwrap_or_default());
+    fitted(budget, |room| {
+        format!("### {count} more failed\n{}\n{more}", text::fenced(&names(checks, room)))
+    })
+}
+
+/// Shares the budget out evenly, with what a short section leaves going to the longer ones.
+fn sections(groups: &[Alike], budget: usize) -> String {
+    let mut sections: Vec<String> = groups.iter().map(|group| group.section(budget)).collect();
+    let mut shortest_first: Vec<usize> = (0..groups.len()).collect();
+    shortest_first.sort_by_key(|n| sections[*n].len());
+    let mut left = budget;
+    for (done, n) in shortest_first.into_iter().enumerate() {
+        let share = left / (groups.len() - done);
+        if sections[n].len() > share {
+            sections[n] = fitted(share, |room| groups[n].section(room));
+        }
+        left -= sections[n].len();
+    }
+    sections.concat()
+}
+
+/// Fences and redaction make text grow, so it is rendered with less room until it fits.
+fn fitted(budget: usize, render: impl Fn(usize) -> String) -> String {
+    let rooms = std::iter::successors(Some(budget), |room| (*room > 0).then(|| room * 9 / 10));
+    rooms.map(render).find(|text| text.len() <= budget).unwrap_or_default()
+}
+
 impl Alike<'_> {
-    fn section(&self, budget: usize) -> String {
+    /// All that others wrote, names included, is fenced: the prompt says that this makes it data.
+    fn section(&self, room: usize) -> String {
         let first = self.checks[0];
-        let names: Vec<String> = self.checks.iter().map(|check| check.full_name()).collect();
-        let line = |text: &str, most| text::clip(&text::one_line(text), most).into_owned();
-        let mut facts = format!("### {}\n", line(&some_of(names.iter().map(String::as_str)), 400));
-        if self.checks.len() > 1 {
-            facts += "These jobs failed alike. The first is shown.\n";
-        }
-        if let Some(step) = &first.failed_step {
-            let _ = writeln!(facts, "Failed step: {}", line(step, 200));
-        }
-        let link = line(first.url.as_deref().unwrap_or("no link"), 200);
-        let _ = match &self.log {
-            Some(Ok(log)) => writeln!(facts, "Full log: {}", log.path.display()),
-            Some(Err(error)) => writeln!(
-                facts,
-                "Its log could not be read ({}): {link}",
-                line(&error.to_string(), 150)
-            ),
-            None if first.run.is_some() && first.job().is_none() => {
-                writeln!(
-                    facts,
-                    "The workflow run failed with no failed job. Most often its file is invalid: {link}"
-                )
-            }
-            None => writeln!(facts, "No log is at hand: {link}"),
+        let heading = match self.checks.len() {
+            1 => "A failed check".to_owned(),
+            count => format!("{count} jobs that failed alike, of which the first is shown"),
         };
-        if !first.notes.is_empty() {
-            let notes =
-                text::clip(&text::for_terminal(&first.notes.join("\n")), budget / 5).into_owned();
-            let _ = writeln!(facts, "Annotations:\n{}", text::fenced(&notes));
-        }
-        if let Some(Ok(log)) = &self.log {
-            let room = budget.saturating_sub(facts.len() + 80).min(LONGEST_EXCERPT);
-            let _ = writeln!(facts, "From the log:\n{}", text::fenced(&log.excerpt.render(room)));
-        }
-        facts + "\n"
+        let about = format!("{}\n{}", names(&self.checks, room / 5), facts(first, room / 5));
+        let about = format!("### {heading}\n{}\n", text::fenced(&text::clip(&about, room)));
+        let log = match &self.log {
+            Some(Ok(log)) => {
+                let found = text::redact(&log.excerpt.render(room.saturating_sub(about.len())));
+                format!("Full log: {}\nFrom the log:\n{}", log.path.display(), text::fenced(&found))
+            }
+            Some(Err(error)) => {
+                format!("Its log could not be read: {}", line(&error.to_string(), 150))
+            }
+            None if first.run.is_some() => {
+                "The workflow run failed with no failed job. Most often its file is invalid."
+                    .to_owned()
+            }
+            None => "No log is at hand.".to_owned(),
+        };
+        format!("{about}{log}\n\n")
     }
 }

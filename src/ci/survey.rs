@@ -22,16 +22,19 @@ pub struct Survey {
 impl Survey {
     /// History comes from `root`: the Base branch itself or, for a Ticket, the Spec's.
     pub async fn take(github: &GitHub, base: &str, root: &str, root_tip: &Sha) -> Result<Self> {
-        let history = async {
-            let merged = github.last_merged_head(root).await?;
-            let commits: Vec<Sha> = merged.into_iter().chain([root_tip.clone()]).collect();
-            github.listings(&commits).await
+        let merged = async {
+            let head = github.last_merged_head(root).await?;
+            github.listings(head.as_slice()).await
         };
-        let (rules, workflows, history) =
-            futures::try_join!(github.rules(base), github.workflows(), history)?;
+        let (rules, workflows, merged, tip) = futures::try_join!(
+            github.rules(base),
+            github.workflows(),
+            merged,
+            github.history(std::slice::from_ref(root_tip))
+        )?;
         let mut durations = Durations::default();
         let mut services = Vec::new();
-        for mut listing in history {
+        for mut listing in merged.into_iter().chain(tip) {
             // A nightly job on the same commit says nothing of how long a pull request's CI takes.
             listing.runs.retain(|run| run.event == "push" || run.event.starts_with("pull_request"));
             durations.learn(&listing);

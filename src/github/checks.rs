@@ -7,12 +7,15 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::listing::{Detail, Status, Step, state};
+use super::listing::{Detail, Status, Step, links_to_a_job, note, state};
 use super::pulls::PULL_STATUS;
-use super::transport::typed;
-use super::{Error, GitHub, It, PAGE_INFO, Page, PullStatus, Result, nodes};
+use super::transport::{LAG, typed};
+use super::{Error, GitHub, It, PAGE_INFO, Page, PullStatus, Result, is_refused, nodes};
 use crate::ci::check::{Check, Listing, State, WorkflowRun};
 use crate::ids::{JobId, Number, Sha, WorkflowId, WorkflowRunId};
+
+/// More past commits than this in one query risk GitHub's limit of ten seconds.
+const BATCH: usize = 8;
 
 #[derive(Debug, Clone)]
 pub struct Look {
@@ -26,6 +29,14 @@ pub struct Seen {
     pub listing: Listing,
 }
 
+/// Whose workflow runs must be listed. Through REST each costs a request, and a schedule can
+/// leave thousands on a quiet branch's tip.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Events {
+    All,
+    Push,
+}
+
 #[derive(Default)]
 pub(super) struct Memory {
     /// The token or the server cannot read checks through GraphQL.
@@ -33,7 +44,7 @@ pub(super) struct Memory {
     pub(super) no_checks_api: Cell<bool>,
     /// GraphQL charges for the suites asked for, not for those that exist.
     most_suites: Cell<usize>,
-    details: RefCell<HashMap<String, Detail>>,
+    pub(super) details: RefCell<HashMap<String, Detail>>,
 }
 
 #[derive(Deserialize)]
@@ -91,13 +102,6 @@ impl CheckRun {
     fn state(&self) -> State {
         state(Some(&self.status), self.conclusion.as_deref())
     }
-
-    /// Test reporters add check runs of their own to a workflow's suite.
-    fn is_job(&self) -> bool {
-        self.details_url
-            .as_ref()
-            .is_some_and(|url| url.contains("/actions/runs/") && url.contains("/job"))
-    }
 }
 
 fn check_runs_field(arguments: &str) -> String {
@@ -120,12 +124,19 @@ impl GitHub {
     pub async fn look(&self, looks: &[Look]) -> Result<Vec<Seen>> {
         let (heads, pulls): (Vec<_>, Vec<_>) =
             looks.iter().map(|look| (look.head.clone(), look.pull)).unzip();
-        let (listings, pulls) = self.read(&heads, &pulls).await?;
+        let (listings, pulls) = self.read(&heads, Events::All, &pulls).await?;
         Ok(pulls.into_iter().zip(listings).map(|(pull, listing)| Seen { pull, listing }).collect())
     }
 
     pub async fn listings(&self, commits: &[Sha]) -> Result<Vec<Listing>> {
-        Ok(self.read(commits, &[]).await?.0)
+        Ok(self.read(commits, Events::All, &[]).await?.0)
+    }
+
+    /// The listings of a Base branch's commits.
+    pub async fn history(&self, commits: &[Sha]) -> Result<Vec<Listing>> {
+        let batches = commits.chunks(BATCH).map(|batch| self.read(batch, Events::Push, &[]));
+        let batches = futures::future::try_join_all(batches).await?;
+        Ok(batches.into_iter().flat_map(|(listings, _)| listings).collect())
     }
 
     /// About what one look at these listings costs in quota.
@@ -133,7 +144,9 @@ impl GitHub {
         let per_head = |listing: &Listing| {
             let pages: usize =
                 listing.runs.iter().map(|run| run.jobs.len().saturating_sub(1) / 100).sum();
-            let requests = if self.checks.needs_rest.get() { 1 + pages } else { pages };
+            let changing = listing.runs.iter().filter(|run| !run.state.is_finished()).count();
+            let requests =
+                if self.checks.needs_rest.get() { changing.max(1) + pages } else { pages };
             100 * requests + 1 + self.suites_to_ask()
         };
         (listings.map(per_head).sum::<usize>() / 100).max(1) as u32
@@ -146,12 +159,16 @@ impl GitHub {
     async fn read(
         &self,
         commits: &[Sha],
+        events: Events,
         pulls: &[Number],
     ) -> Result<(Vec<Listing>, Vec<PullStatus>)> {
         let mut patience = self.patience();
         loop {
-            match self.read_once(commits, pulls).await {
-                Err(Error::Refused { status: 400 | 403, .. }) if !self.checks.needs_rest.get() => {
+            let by_graphql = !self.checks.needs_rest.get();
+            // What was pushed or opened a moment ago may not be found yet.
+            let read = async || self.read_once(commits, events, pulls).await;
+            match self.past_lag(LAG, read, |read| is_refused(read, &[404, 422])).await {
+                Err(Error::Refused { status: 400 | 403 | 422, .. }) if by_graphql => {
                     self.checks.needs_rest.set(true)
                 }
                 Err(error @ Error::Incomplete) => {
@@ -165,14 +182,16 @@ impl GitHub {
     async fn read_once(
         &self,
         commits: &[Sha],
+        events: Events,
         pulls: &[Number],
     ) -> Result<(Vec<Listing>, Vec<PullStatus>)> {
         let (mut listings, mut by_graphql) = (Vec::new(), commits);
         if self.checks.needs_rest.get() {
             // CI first: the branches' tips must be no older than the results that they go with.
-            listings =
-                futures::future::try_join_all(commits.iter().map(|sha| self.listing_by_rest(sha)))
-                    .await?;
+            listings = futures::future::try_join_all(
+                commits.iter().map(|sha| self.listing_by_rest(sha, events)),
+            )
+            .await?;
             by_graphql = &[];
         }
         let suites = suites_field(&format!("first: {}", self.suites_to_ask()));
@@ -208,18 +227,23 @@ impl GitHub {
             let variables = [("sha", "GitObjectID!", json!(sha)), ("after", "String", after)];
             Ok(self.query::<It<It<_>>>(&fields, &variables).await?.it.it)
         };
-        let suites = commit.check_suites.and_rest(more_suites).await?;
+        let mut suites = commit.check_suites.and_rest(more_suites).await?;
         self.checks.most_suites.set(self.checks.most_suites.get().max(suites.len()));
+
+        for Suite { id, check_runs, .. } in &mut suites {
+            let first = Page {
+                nodes: std::mem::take(&mut check_runs.nodes),
+                page_info: check_runs.page_info.clone(),
+            };
+            check_runs.nodes =
+                first.and_rest(async |after| self.check_run_page(id, after).await).await?;
+        }
+        self.learn_details(suites.iter().flat_map(|suite| &suite.check_runs.nodes)).await?;
 
         let mut listing = Listing::default();
         let statuses = commit.status.into_iter().flat_map(|status| status.it);
         listing.outside.extend(statuses.map(Check::from));
         for suite in suites {
-            let check_runs = suite
-                .check_runs
-                .and_rest(async |after| self.check_run_page(&suite.id, after).await)
-                .await?;
-            self.learn_details(&check_runs).await?;
             let app = suite.app.and_then(|app| app.it);
             let mut run = suite.workflow_run.map(|run| WorkflowRun {
                 id: run.database_id,
@@ -233,9 +257,9 @@ impl GitHub {
                 created: run.created_at,
                 jobs: Vec::new(),
             });
-            for found in check_runs {
+            for found in suite.check_runs.nodes {
                 let (check, list) = match &mut run {
-                    Some(run) if found.is_job() => (
+                    Some(run) if links_to_a_job(found.details_url.as_deref()) => (
                         run.job(JobId(found.database_id), &found.name, found.state()),
                         &mut run.jobs,
                     ),
@@ -280,7 +304,7 @@ impl GitHub {
     }
 
     /// Reads the steps and annotations of checks that did not pass, once for each.
-    async fn learn_details(&self, check_runs: &[CheckRun]) -> Result<()> {
+    async fn learn_details(&self, check_runs: impl Iterator<Item = &CheckRun>) -> Result<()> {
         #[derive(Deserialize)]
         struct Explained {
             id: String,
@@ -291,13 +315,13 @@ impl GitHub {
         }
         const QUERY: &str = "query($ids: [ID!]!) { nodes(ids: $ids) { ... on CheckRun { id
             steps(first: 100) { nodes { name conclusion } }
-            annotations(first: 30) { nodes { annotationLevel message path location { it: start { it: line } } } } } } }";
+            annotations(first: 50) { nodes { annotationLevel message path location { it: start { it: line } } } } } } }";
         let unexplained = |found: &&CheckRun| {
             matches!(found.state(), State::Failed | State::Cancelled)
                 && !self.checks.details.borrow().contains_key(&found.id)
         };
         let ids: Vec<&str> =
-            check_runs.iter().filter(unexplained).map(|found| found.id.as_str()).collect();
+            check_runs.filter(unexplained).map(|found| found.id.as_str()).collect();
         for ids in ids.chunks(50) {
             let mut reply = self.send(&Self::graphql(QUERY, json!({ "ids": ids }))).await?;
             for found in typed::<Page<Option<Explained>>>(reply.body["data"].take())?
@@ -327,14 +351,7 @@ struct Annotation {
 
 impl Annotation {
     fn note(&self) -> Option<String> {
-        let is_error = self.annotation_level.as_ref().is_none_or(|level| level == "FAILURE");
-        let message = crate::text::clip(self.message.as_ref().filter(|_| is_error)?, 600);
-        // The runner's own annotations all claim to be in `.github`.
-        Some(match (self.path.as_deref(), &self.location) {
-            (Some(path), Some(line)) if path != ".github" => {
-                format!("{path}:{}: {message}", line.it.it)
-            }
-            _ => message.into_owned(),
-        })
+        let place = self.path.as_deref().zip(self.location.as_ref().map(|start| start.it.it));
+        note(self.annotation_level.as_deref(), self.message.as_deref(), place)
     }
 }

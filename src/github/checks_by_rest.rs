@@ -1,12 +1,12 @@
-//! Reading CI from Actions and statuses, for a token that has no access to the Checks API.
-//! Also the one request that re-runs jobs.
+//! Reading CI through REST, where the token or the server cannot do it through GraphQL.
 
+use futures::future::try_join_all;
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde_json::json;
 
-use super::listing::{Detail, Status, Step, state};
-use super::{Error, GitHub, Result, unless_refused};
+use super::checks::Events;
+use super::listing::{Detail, Status, Step, links_to_a_job, note, state};
+use super::{GitHub, Result, unless_refused};
 use crate::ci::check::{Check, Listing, State, WorkflowRun};
 use crate::ids::{JobId, Sha, WorkflowId, WorkflowRunId};
 
@@ -45,38 +45,80 @@ struct App {
     slug: Option<String>,
 }
 
+#[derive(Deserialize)]
+struct Annotation {
+    annotation_level: Option<String>,
+    message: Option<String>,
+    path: Option<String>,
+    start_line: Option<u64>,
+}
+
 impl Job {
     fn state(&self) -> State {
         state(Some(&self.status), self.conclusion.as_deref())
     }
-
-    fn fill(self, check: Check) -> Check {
-        let mut check = Check {
-            url: self.html_url,
-            started: self.started_at,
-            finished: self.completed_at,
-            ..check
-        };
-        if matches!(check.state, State::Failed | State::Cancelled) {
-            Detail { steps: self.steps, notes: None }.explain(&mut check);
-        }
-        check
-    }
 }
 
 impl GitHub {
-    pub(super) async fn listing_by_rest(&self, sha: &Sha) -> Result<Listing> {
+    pub(super) async fn listing_by_rest(&self, sha: &Sha, events: Events) -> Result<Listing> {
         let runs = async {
-            let runs =
-                self.list(&format!("actions/runs?head_sha={sha}"), Some("workflow_runs")).await?;
-            futures::future::try_join_all(runs.into_iter().map(|run| self.with_jobs(run))).await
+            let only = if events == Events::Push { "&event=push" } else { "" };
+            let path = format!("actions/runs?head_sha={sha}{only}");
+            let runs = self.list(&path, Some("workflow_runs")).await?;
+            try_join_all(runs.into_iter().map(|run| self.with_jobs(run))).await
         };
         let statuses =
             async { self.list::<Status>(&format!("commits/{sha}/status"), Some("statuses")).await };
-        let (runs, statuses, mut outside) =
-            futures::try_join!(runs, statuses, self.other_apps(sha))?;
-        outside.extend(statuses.into_iter().map(Check::from));
-        Ok(Listing { runs, outside })
+        let (runs, statuses, check_runs) =
+            futures::try_join!(runs, statuses, self.check_runs(sha))?;
+        let mut listing =
+            Listing { runs, outside: statuses.into_iter().map(Check::from).collect() };
+        for found in check_runs {
+            let check = match &found.app {
+                Some(app) if app.slug.as_deref() != Some("github-actions") => {
+                    Check::of_app(found.id, Some(app.id), &found.name, found.state())
+                }
+                _ if links_to_a_job(found.html_url.as_deref())
+                    || listing.checks().any(|job| job.id == Some(found.id)) =>
+                {
+                    continue;
+                }
+                _ => Check::report(found.id, &found.name, found.state()),
+            };
+            listing.outside.push(self.fill(check, found).await?);
+        }
+        Ok(listing)
+    }
+
+    async fn fill(&self, check: Check, job: Job) -> Result<Check> {
+        let mut check = Check {
+            url: job.html_url,
+            started: job.started_at,
+            finished: job.completed_at,
+            ..check
+        };
+        if matches!(check.state, State::Failed | State::Cancelled) {
+            let key = job.id.to_string();
+            if !self.checks.details.borrow().contains_key(&key) {
+                let detail = Detail { steps: job.steps, notes: self.notes(job.id).await? };
+                self.checks.details.borrow_mut().insert(key.clone(), detail);
+            }
+            self.checks.details.borrow()[&key].explain(&mut check);
+        }
+        Ok(check)
+    }
+
+    async fn notes(&self, check_run: u64) -> Result<Option<Vec<String>>> {
+        if self.checks.no_checks_api.get() {
+            return Ok(None);
+        }
+        let listed = self.get(&format!("check-runs/{check_run}/annotations?per_page=50")).await;
+        let as_note = |found: &Annotation| {
+            let place = found.path.as_deref().zip(found.start_line);
+            note(found.annotation_level.as_deref(), found.message.as_deref(), place)
+        };
+        let listed: Option<Vec<Annotation>> = unless_refused(listed, &[403, 404])?;
+        Ok(listed.map(|listed| listed.iter().filter_map(as_note).collect()))
     }
 
     async fn with_jobs(&self, run: Run) -> Result<WorkflowRun> {
@@ -94,14 +136,12 @@ impl GitHub {
             created: run.created_at,
             jobs: Vec::new(),
         };
-        for job in jobs.into_iter().flatten() {
-            let check = run.job(JobId(job.id), &job.name, job.state());
-            run.jobs.push(job.fill(check));
-        }
+        let fill = |job: Job| self.fill(run.job(JobId(job.id), &job.name, job.state()), job);
+        run.jobs = try_join_all(jobs.into_iter().flatten().map(fill)).await?;
         Ok(run)
     }
 
-    async fn other_apps(&self, sha: &Sha) -> Result<Vec<Check>> {
+    async fn check_runs(&self, sha: &Sha) -> Result<Vec<Job>> {
         if self.checks.no_checks_api.get() {
             return Ok(Vec::new());
         }
@@ -113,31 +153,6 @@ impl GitHub {
             }
             return Ok(Vec::new());
         };
-        let of_app = |job: Job| {
-            let app =
-                job.app.as_ref().filter(|app| app.slug.as_deref() != Some("github-actions"))?;
-            let check = Check::of_app(job.id, Some(app.id), &job.name, job.state());
-            Some(job.fill(check))
-        };
-        Ok(check_runs.into_iter().filter_map(of_app).collect())
-    }
-
-    /// Asks once for a run's failed and cancelled jobs to run again. This is the request behind
-    /// `gh run rerun --failed`, which would hide the text of a refusal.
-    pub async fn rerun(&self, run: WorkflowRunId, cancelled_only: bool) -> Result<()> {
-        let ask = async |what| {
-            let request =
-                self.rest("POST", &format!("actions/runs/{}/{what}", run.0), Some(json!({})));
-            self.send_once(&request).await.map(drop)
-        };
-        match ask("rerun-failed-jobs").await {
-            // With no failed job, GitHub may only take the run as a whole.
-            Err(Error::Refused { message, .. })
-                if cancelled_only && message.contains("cannot be retried") =>
-            {
-                ask("rerun").await
-            }
-            other => other,
-        }
+        Ok(check_runs)
     }
 }

@@ -3,6 +3,10 @@
 use serde::Deserialize;
 
 use crate::ci::check::{Check, State};
+use crate::text;
+
+/// More of one check's annotations than this would fit into no prompt.
+const MOST_NOTES: usize = 10;
 
 /// Only the known passing values pass. An unknown one never finishes.
 pub fn state(status: Option<&str>, conclusion: Option<&str>) -> State {
@@ -16,6 +20,27 @@ pub fn state(status: Option<&str>, conclusion: Option<&str>) -> State {
         ("waiting", _) => State::Waiting,
         _ => State::Running,
     }
+}
+
+/// Tells a job from a check run that a test reporter added to the workflow's suite.
+pub fn links_to_a_job(url: Option<&str>) -> bool {
+    url.is_some_and(|url| url.contains("/actions/runs/") && url.contains("/job"))
+}
+
+/// An annotation as one note, if it is about an error.
+pub fn note(
+    level: Option<&str>,
+    message: Option<&str>,
+    place: Option<(&str, u64)>,
+) -> Option<String> {
+    let is_error = level.is_none_or(|level| level.eq_ignore_ascii_case("failure"));
+    let message = text::redact(message.filter(|_| is_error)?);
+    let message = text::clip(&message, 600);
+    // The runner's own annotations all claim to be in `.github`.
+    Some(match place.filter(|(path, _)| *path != ".github") {
+        Some((path, line)) => format!("{}:{line}: {message}", text::clip(path, 200)),
+        None => message.into_owned(),
+    })
 }
 
 /// A commit status, from either API.
@@ -78,7 +103,7 @@ impl Detail {
             )
         };
         check.failed_step = self.steps.iter().find(stopped).map(|step| step.name.clone());
-        check.notes.extend(self.notes.iter().flatten().cloned());
+        check.notes.extend(self.notes.iter().flatten().take(MOST_NOTES).cloned());
         if check.job().is_none() {
             return;
         }

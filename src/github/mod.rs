@@ -5,9 +5,11 @@ mod checks_by_rest;
 mod comments;
 mod issues;
 mod listing;
+mod logs;
 mod pulls;
 mod reply;
 mod repository;
+mod rerun;
 mod rules;
 mod transport;
 
@@ -98,6 +100,10 @@ impl Error {
                 "Check the network and `gh auth status`, then run the same command again."
                     .to_owned()
             }
+            Self::Refused { status: 403, message } if message.contains("not accessible by") => {
+                "Give gh a token that may write Actions, Contents, Issues and Pull requests, and read Commit statuses."
+                    .to_owned()
+            }
             _ => return None,
         };
         Some(Problem::new(self.to_string(), next))
@@ -106,10 +112,11 @@ impl Error {
 
 /// `None` where GitHub refuses with one of `statuses`.
 fn unless_refused<T>(result: Result<T>, statuses: &[u16]) -> Result<Option<T>> {
-    match result {
-        Err(Error::Refused { status, .. }) if statuses.contains(&status) => Ok(None),
-        other => other.map(Some),
-    }
+    if is_refused(&result, statuses) { Ok(None) } else { result.map(Some) }
+}
+
+fn is_refused<T>(result: &Result<T>, statuses: &[u16]) -> bool {
+    matches!(result, Err(Error::Refused { status, .. }) if statuses.contains(status))
 }
 
 /// A page of a GraphQL connection.

@@ -1,11 +1,13 @@
 //! Pull requests: reading, opening, editing and merging.
 
 use jiff::Timestamp;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::comments::comments_field;
-use super::{Comment, Error, GitHub, It, Named, PAGE_INFO, Page, Result, nodes};
+use super::transport::{LAG, Request};
+use super::{Comment, Error, GitHub, It, Named, PAGE_INFO, Page, Result, is_refused, nodes};
 use crate::ids::{Number, Sha};
 use crate::run::next::Green;
 
@@ -153,6 +155,10 @@ pub enum MergeMethod {
 pub enum MergeState {
     /// A rule is not met. An administrator's merge would go through all the same.
     Blocked,
+    /// The same, for the rule that a head must contain the Base branch's tip.
+    Behind,
+    /// GitHub works it out only when asked, and takes a moment.
+    Unknown,
     #[serde(other)]
     Other,
 }
@@ -168,6 +174,7 @@ pub struct NewPull<'a> {
 
 #[derive(Debug, Clone, Deserialize)]
 pub struct QueueExit {
+    pub at: Timestamp,
     pub reason: Option<String>,
 }
 
@@ -178,10 +185,13 @@ impl GitHub {
         fields: &str,
     ) -> Result<T> {
         let fields = format!("it: pullRequest(number: $number) {{ {fields} }}");
-        Ok(self.query::<It<T>>(&fields, &[("number", "Int!", json!(number))]).await?.it)
+        let read =
+            async || self.query::<It<T>>(&fields, &[("number", "Int!", json!(number))]).await;
+        // One that was opened a moment ago may not be found yet.
+        Ok(self.past_lag(LAG, read, |read| is_refused(read, &[404])).await?.it)
     }
 
-    pub async fn pull(&self, number: Number) -> Result<Pull> {
+    async fn pull(&self, number: Number) -> Result<Pull> {
         self.of_pull(number, PULL).await
     }
 
@@ -196,7 +206,7 @@ impl GitHub {
     /// Why the merge queue last let go of a pull request.
     pub async fn queue_exit(&self, number: Number) -> Result<Option<QueueExit>> {
         let fields = "it: timelineItems(last: 1, itemTypes: [REMOVED_FROM_MERGE_QUEUE_EVENT])
-            { nodes { ... on RemovedFromMergeQueueEvent { reason } } }";
+            { nodes { ... on RemovedFromMergeQueueEvent { at: createdAt reason } } }";
         Ok(self.of_pull::<It<Page<_>>>(number, fields).await?.it.nodes.pop())
     }
 
@@ -286,10 +296,14 @@ impl GitHub {
                 node_id: pull.id,
             }))
         };
-        let opened = match self.create(&self.rest("POST", "pulls", Some(json!(new))), &look).await {
-            Err(refusal @ Error::Refused { status: 422, .. }) => look().await?.ok_or(refusal)?,
-            other => other?,
+        let request = self.rest("POST", "pulls", Some(json!(new)));
+        let open = async || match self.create(&request, &look).await {
+            Err(refusal @ Error::Refused { status: 422, .. }) => look().await?.ok_or(refusal),
+            other => other,
         };
+        // GitHub may have yet to see the push, or to list the pull request that is in the way.
+        let may_lag = |opened: &Result<_>| matches!(opened, Err(Error::Refused { status: 422, message }) if !message.contains("Draft"));
+        let opened = self.past_lag(LAG, open, may_lag).await?;
         Ok(PullRef {
             number: opened.number,
             url: opened.html_url,
@@ -325,27 +339,29 @@ impl GitHub {
         Ok(())
     }
 
-    pub async fn mark_ready(&self, pull: &PullRef) -> Result<()> {
-        self.send(&mutation(
-            "markPullRequestReadyForReview",
-            json!({ "pullRequestId": pull.node_id }),
-        ))
-        .await
-        .map(drop)
+    /// Gives the pull request as it stands once GitHub's reads show it ready.
+    pub async fn mark_ready(&self, pull: &PullRef) -> Result<Pull> {
+        self.turn_draft("markPullRequestReadyForReview", pull, false).await?;
+        let read = async || self.pull(pull.number).await;
+        self.past_lag(LAG, read, |read| read.as_ref().is_ok_and(|pull| pull.is_draft)).await
     }
 
     pub async fn make_draft(&self, pull: &PullRef) -> Result<()> {
-        self.send(&mutation("convertPullRequestToDraft", json!({ "pullRequestId": pull.node_id })))
-            .await
-            .map(drop)
+        self.turn_draft("convertPullRequestToDraft", pull, true).await
+    }
+
+    async fn turn_draft(&self, name: &str, pull: &PullRef, draft: bool) -> Result<()> {
+        let look = async || {
+            Ok((self.pull_status(pull.number).await?.draft == draft).then_some(IgnoredAny))
+        };
+        self.create(&mutation(name, json!({ "pullRequestId": pull.node_id })), look).await.map(drop)
     }
 
     /// Asks once. Whatever comes back, only reading the pull request tells whether it merged.
     pub async fn merge(&self, number: Number, green: &Green, method: MergeMethod) -> Result<()> {
         let guarded = json!({ "sha": green.head(), "merge_method": method });
-        self.send_once(&self.rest("PUT", &format!("pulls/{}/merge", number.0), Some(guarded)))
-            .await
-            .map(drop)
+        let request = self.rest("PUT", &format!("pulls/{}/merge", number.0), Some(guarded));
+        self.send_once(&request.perishable()).await.map(drop)
     }
 
     /// Asks once, like `merge`.
@@ -355,7 +371,7 @@ impl GitHub {
     }
 }
 
-fn mutation(name: &str, input: Value) -> super::transport::Request {
+fn mutation(name: &str, input: Value) -> Request {
     let kind = format!("{}{}Input", name[..1].to_uppercase(), &name[1..]);
     let query =
         format!("mutation($input: {kind}!) {{ {name}(input: $input) {{ clientMutationId }} }}");

@@ -20,6 +20,8 @@ pub struct Reply {
 pub enum Answer {
     Good(Reply),
     Refused(Error),
+    /// The repository was renamed, and gh cannot follow with a body. This is the path to ask.
+    Moved(String),
     /// Turned away by a rate limit, which may say how long to keep quiet.
     Limited(Option<Duration>),
     /// The request may or may not have taken effect.
@@ -35,26 +37,25 @@ impl Reply {
         found.map(|(_, value)| value.as_str())
     }
 
-    /// The reply, and whether its body was whole.
-    fn parse(stdout: &str) -> Option<(Self, bool)> {
+    fn parse(stdout: &str) -> Option<Self> {
         let mut lines = stdout.split_inclusive('\n');
         let status = lines.next()?.strip_prefix("HTTP/")?.split_whitespace().nth(1)?;
         let headers = (lines.by_ref())
             .map_while(|line| line.split_once(':'))
             .map(|(name, value)| (name.to_owned(), value.trim().to_owned()))
             .collect();
-        let body = serde_json::from_str(&lines.collect::<String>()).ok();
-        let status = status.parse().ok()?;
-        let whole = body.is_some() || matches!(status, 201 | 202 | 204 | 304);
-        let body = body.unwrap_or_default();
-        Some((Self { status, headers, body }, whole))
+        let body = serde_json::from_str(&lines.collect::<String>()).unwrap_or_default();
+        Some(Self { status: status.parse().ok()?, headers, body })
     }
 
     fn message(&self) -> String {
         let details = self.body["errors"].as_array().into_iter().flatten();
         let parts = std::iter::once(&self.body).chain(details);
-        let said: Vec<&str> =
-            parts.filter_map(|part| part["message"].as_str().or(part.as_str())).collect();
+        let said: Vec<&str> = parts
+            .filter_map(|part| {
+                part["message"].as_str().or(part["field"].as_str()).or(part.as_str())
+            })
+            .collect();
         match said.is_empty() {
             true => format!("HTTP {}", self.status),
             false => text::clip(&said.join(": "), 1000).into_owned(),
@@ -75,7 +76,7 @@ impl Reply {
 
 pub fn classify(output: &Output, host: &str, now: Timestamp) -> Answer {
     let signed_out = || Answer::Refused(Error::SignedOut(host.to_owned()));
-    let Some((reply, whole)) = Reply::parse(&String::from_utf8_lossy(&output.stdout)) else {
+    let Some(reply) = Reply::parse(&String::from_utf8_lossy(&output.stdout)) else {
         let said = output.stderr_text();
         return match output.end {
             End::Exited(4) => signed_out(),
@@ -90,9 +91,11 @@ pub fn classify(output: &Output, host: &str, now: Timestamp) -> Answer {
     let lost = |why| Answer::Lost { why, connected: true };
     let refused = |status, message| Answer::Refused(Error::Refused { status, message });
     let quiet = reply.quiet_for(now);
-    let says_limit = ["rate limit", "submitted too quickly"]
-        .iter()
-        .any(|words| message.to_lowercase().contains(words));
+    let said = message.to_lowercase();
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
+    let says_limit = says(&["rate limit", "submitted too quickly"]);
+    let whole =
+        !reply.body.is_null() || reply.status == 304 || (reply.status != 200 && output.success());
     match reply.status {
         401 => signed_out(),
         429 => Answer::Limited(quiet),
@@ -100,6 +103,12 @@ pub fn classify(output: &Output, host: &str, now: Timestamp) -> Answer {
         403 | 422 if says_limit => Answer::Limited(quiet),
         408 | 500.. => lost(format!("HTTP {}", reply.status)),
         400.. => refused(reply.status, message),
+        300..=303 | 307 | 308 => {
+            match reply.header("location").and_then(|url| url.split_once("/repositories/")) {
+                Some((_, path)) => Answer::Moved(format!("repositories/{path}")),
+                None => refused(reply.status, message),
+            }
+        }
         _ if !whole => lost("the reply was cut short".to_owned()),
         // GraphQL fails with status 200.
         _ => match reply.body["errors"].get(0).map(|error| error["type"].as_str()) {
@@ -108,7 +117,8 @@ pub fn classify(output: &Output, host: &str, now: Timestamp) -> Answer {
             Some(Some("NOT_FOUND")) => refused(404, message),
             Some(Some("FORBIDDEN" | "INSUFFICIENT_SCOPES")) => refused(403, message),
             Some(Some("SERVICE_UNAVAILABLE" | "INTERNAL")) => lost(message),
-            Some(None) if message.contains("went wrong") || message.contains("timeout") => {
+            Some(None) if says_limit => Answer::Limited(quiet),
+            Some(None) if says(&["went wrong", "timeout", "timed out", "timedout", "in time"]) => {
                 lost(message)
             }
             // The server's schema lacks something that the query names.
@@ -146,10 +156,23 @@ mod tests {
 
     #[test]
     fn half_a_reply_is_a_lost_one() {
-        for reply in ["", "HTTP/2.0 200 OK\n\r\n{\"data\":", "HTTP/2.0 502 Bad Gateway\n\r\n<html>"]
-        {
+        for reply in [
+            "",
+            "HTTP/2.0 200 OK\n\r\n{\"data\":",
+            "HTTP/2.0 201 Created\n\r\n{\"number\":",
+            "HTTP/2.0 502 Bad Gateway\n\r\n<html>",
+            "HTTP/2.0 200 OK\n\r\n{\"errors\":[{\"message\":\"Timeout on CheckRun.name\"}]}",
+        ] {
             assert!(matches!(answer(reply), Answer::Lost { .. }), "{reply}");
         }
+    }
+
+    #[test]
+    fn a_redirect_is_not_a_success() {
+        let to = "Location: https://ghe.example/api/v3/repositories/7/pulls";
+        let moved = answer(&format!("HTTP/2.0 307 Temporary Redirect\n{to}\r\n\r\n{{}}"));
+        assert!(matches!(moved, Answer::Moved(path) if path == "repositories/7/pulls"));
+        assert!(matches!(answer("HTTP/2.0 307 Temporary Redirect\n\r\n{}"), Answer::Refused(_)));
     }
 
     #[test]

@@ -10,6 +10,8 @@ use crate::ids::{WorkflowId, component};
 /// Branch protection and rulesets together, since neither shows the other.
 #[derive(Debug, Clone, Default)]
 pub struct Rules {
+    /// Whether any rule at all applies, those that are not read here included.
+    pub protected: bool,
     pub required: Vec<Required>,
     pub forbidden_methods: Vec<MergeMethod>,
 }
@@ -50,7 +52,16 @@ impl GitHub {
         let protection = unless_refused(protection, &[403, 404])?.unwrap_or_default();
         let rulesets = unless_refused(rulesets, &[403, 404])?.unwrap_or_default();
 
-        let mut rules = Rules::default();
+        let protected = protection["protected"] == true || !rulesets.is_empty();
+        let mut rules = Rules { protected, ..Rules::default() };
+        if protection["protection"]["enabled"] == true {
+            // Only an administrator may read this, and only theirs is a merge that GitHub lets through.
+            let whole = self.get::<Value>(&format!("branches/{branch}/protection")).await;
+            let whole = unless_refused(whole, &[403, 404])?.unwrap_or_default();
+            if whole["required_linear_history"]["enabled"] == true {
+                rules.forbidden_methods.push(MergeMethod::Merge);
+            }
+        }
         let classic = &protection["protection"]["required_status_checks"];
         if classic["enforcement_level"] != "off" {
             items(&classic["checks"])

@@ -2,36 +2,46 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, VecDeque};
-use std::io::Write;
-use std::ops::ControlFlow;
-use std::path::Path;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
 use super::reply::{Answer, Reply, classify};
 use super::{Error, GitHub, Result};
-use crate::ids::JobId;
 use crate::patience::{Patience, interruptible, pause};
-use crate::process::{Command, LaunchError, Pipe};
+use crate::process::{Command, LaunchError};
 use crate::text;
 
 const MINUTE: Duration = Duration::from_secs(60);
 const PAGE: usize = 100;
+const MOST_TAGGED: usize = 128;
+/// As many pauses as GitHub gets to show a write in its reads: half a minute's worth by default.
+pub(super) const LAG: u32 = 5;
 
 /// What all Runs of the process share about their use of GitHub.
 pub struct Traffic {
     slots: Semaphore,
     quiet_until: Cell<Instant>,
     recent_writes: RefCell<VecDeque<Instant>>,
-    /// Until GitHub has answered once, no connection means a wrong host rather than an outage.
-    ever_answered: Cell<bool>,
+    contact: Cell<Contact>,
     /// Replies by path. An unchanged one costs no quota.
     tagged: RefCell<HashMap<String, Reply>>,
+}
+
+/// How things have gone with GitHub, which says how much patience a failure deserves.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Contact {
+    /// No connection so far means a wrong host rather than an outage.
+    None,
+    Reached,
+    /// The token has been accepted.
+    Served,
+    /// One outage has outlasted all patience, so the ending does not wait it out again.
+    GivenUp,
 }
 
 impl Default for Traffic {
@@ -40,7 +50,7 @@ impl Default for Traffic {
             slots: Semaphore::new(8),
             quiet_until: Cell::new(Instant::now()),
             recent_writes: RefCell::default(),
-            ever_answered: Cell::new(false),
+            contact: Cell::new(Contact::None),
             tagged: RefCell::default(),
         }
     }
@@ -52,6 +62,14 @@ pub struct Request {
     body: Option<Value>,
     etag: Option<String>,
     writes: bool,
+    perishable: bool,
+}
+
+impl Request {
+    /// It rests on what was true a moment ago, so it is not sent after waiting for a rate limit.
+    pub fn perishable(self) -> Self {
+        Self { perishable: true, ..self }
+    }
 }
 
 pub(super) fn typed<T: DeserializeOwned>(value: Value) -> Result<T> {
@@ -72,7 +90,7 @@ impl GitHub {
     /// A REST request on this repository.
     pub(super) fn rest(&self, method: &'static str, path: &str, body: Option<Value>) -> Request {
         let path = format!("repos/{}/{path}", self.repository);
-        Request { method, path, body, etag: None, writes: method != "GET" }
+        Request { method, path, body, etag: None, writes: method != "GET", perishable: false }
     }
 
     pub(super) fn graphql(query: &str, variables: Value) -> Request {
@@ -82,6 +100,7 @@ impl GitHub {
             body: Some(json!({ "query": query, "variables": variables })),
             etag: None,
             writes: query.starts_with("mutation"),
+            perishable: false,
         }
     }
 
@@ -112,7 +131,7 @@ impl GitHub {
             return typed(known.body);
         }
         let mut tagged = self.traffic.tagged.borrow_mut();
-        if tagged.len() >= 32 {
+        if tagged.len() >= MOST_TAGGED {
             tagged.clear();
         }
         tagged.insert(path.to_owned(), reply.clone());
@@ -126,11 +145,14 @@ impl GitHub {
         key: Option<&str>,
     ) -> Result<Vec<T>> {
         let joint = if path.contains('?') { '&' } else { '?' };
-        let mut items = Vec::new();
+        let (mut items, mut first_total) = (Vec::new(), None);
         for page in 1.. {
             let mut body: Value =
                 self.get(&format!("{path}{joint}per_page={PAGE}&page={page}")).await?;
             let total = body["total_count"].as_u64();
+            if *first_total.get_or_insert(total) != total {
+                return Err(Error::Incomplete);
+            }
             let listed: Vec<T> = typed(match key {
                 Some(key) => body[key].take(),
                 None => body,
@@ -172,8 +194,24 @@ impl GitHub {
                 Err(refusal) if patience.tries > 1 => return look().await?.ok_or(refusal),
                 other => return typed(other?.body),
             }
-            if let Some(found) = look().await? {
+            if let Some(found) = self.past_lag(2, &look, |found| matches!(found, Ok(None))).await? {
                 return Ok(found);
+            }
+        }
+    }
+
+    /// Reads can trail writes, so an answer that `may_lag` is only believed after some pauses.
+    pub(super) async fn past_lag<T>(
+        &self,
+        pauses: u32,
+        ask: impl AsyncFn() -> Result<T>,
+        may_lag: impl Fn(&Result<T>) -> bool,
+    ) -> Result<T> {
+        let mut patience = self.patience();
+        loop {
+            let answer = ask().await;
+            if !may_lag(&answer) || patience.tries > pauses || !patience.again(&self.stop).await {
+                return answer;
             }
         }
     }
@@ -186,53 +224,72 @@ impl GitHub {
         if patience.tries == 2 {
             self.terminal.say(&format!("GitHub is not answering ({why}); trying again"));
         }
-        let hopeless = !self.traffic.ever_answered.get() && patience.tries >= 3;
-        match !hopeless && patience.again(&self.stop).await {
-            true => Ok(()),
-            false => Err(Error::Unreachable { host: self.repository.host.clone(), why }),
+        let Traffic { contact, quiet_until, .. } = &self.traffic;
+        patience.count_from(quiet_until.get());
+        let hopeless =
+            matches!(contact.get(), Contact::None | Contact::GivenUp) && patience.tries >= 3;
+        if !hopeless && patience.again(&self.stop).await {
+            return Ok(());
+        } else if patience.has_run_out() {
+            contact.set(Contact::GivenUp);
         }
+        Err(Error::Unreachable { host: self.repository.host.clone(), why })
     }
 
-    /// Sends once, apart from tries that a rate limit turned away.
+    /// Sends once, apart from tries that GitHub turned away unread.
     pub(super) async fn send_once(&self, request: &Request) -> Result<Reply> {
-        let mut command = self.api().args(["--include", "--method", request.method]);
+        let mut command = self.api().args(["--method", request.method]);
         if let Some(etag) = &request.etag {
             command = command.args(["--header", &format!("If-None-Match: {etag}")]);
         }
         if let Some(body) = &request.body {
             command = command.args(["--input", "-"]).stdin(body.to_string());
         }
-        let (timeout, backoff) = {
-            let settings = self.settings.borrow();
-            (settings.timeout, settings.backoff)
-        };
-        let command = command.arg(&request.path).deadline(timeout);
-        for turned_away in 0..8 {
+        let command = command.deadline(self.settings.borrow().timeout);
+        let (mut path, mut patience) = (request.path.clone(), self.patience());
+        let (contact, mut turned_away) = (&self.traffic.contact, 0);
+        loop {
             if request.writes {
                 self.pace_write().await;
             }
-            let _slot = self.traffic.slots.acquire().await;
-            self.keep_quiet().await?;
-            let output = interruptible(command.clone(), &self.stop).output().await?;
-            tracing::debug!("gh api {} {}: {}", request.method, request.path, output.end);
+            let is_held_up = self.traffic.quiet_until.get() > Instant::now();
+            let _turn = self.turn().await?;
+            if request.perishable && is_held_up {
+                return Err(Error::Lost("a rate limit held the request up".to_owned()));
+            }
+            let output = interruptible(command.clone().arg(&path), &self.stop).output().await?;
+            tracing::debug!("gh api {} {path}: {}", request.method, output.end);
             let answer = classify(&output, &self.repository.host, Timestamp::now());
-            if !matches!(answer, Answer::Lost { connected: false, .. }) {
-                self.traffic.ever_answered.set(true);
+            match (&answer, contact.get()) {
+                (Answer::Good(_), _) => contact.set(Contact::Served),
+                (Answer::Lost { connected: false, .. }, _) => {}
+                (_, Contact::None) => contact.set(Contact::Reached),
+                _ => {}
             }
             match answer {
                 Answer::Good(reply) => return Ok(reply),
+                Answer::Moved(to) if path == request.path && to != path => path = to,
+                Answer::Moved(to) => return Err(Error::Unexpected(format!("a redirect to {to}"))),
+                // GitHub in trouble rejects good tokens too.
+                Answer::Refused(Error::SignedOut(_))
+                    if contact.get() == Contact::Served
+                        && patience.tries <= LAG
+                        && patience.again(&self.stop).await => {}
                 Answer::Refused(error) => return Err(error),
                 Answer::Lost { why, .. } => return Err(Error::Lost(why)),
+                Answer::Limited(_) if turned_away >= 8 && patience.has_run_out() => {
+                    return Err(self.rate_limited());
+                }
                 Answer::Limited(quiet) => {
-                    self.fall_quiet(quiet.unwrap_or(backoff * (60 << turned_away.min(3))))
+                    self.fall_quiet(quiet, turned_away);
+                    turned_away += 1;
                 }
             }
         }
-        Err(self.rate_limited())
     }
 
-    fn api(&self) -> Command {
-        gh().args(["api", "--hostname", &self.repository.host])
+    pub(super) fn api(&self) -> Command {
+        gh().args(["api", "--include", "--hostname", &self.repository.host])
     }
 
     fn rate_limited(&self) -> Error {
@@ -242,7 +299,13 @@ impl GitHub {
         }
     }
 
-    fn fall_quiet(&self, length: Duration) {
+    /// The quiet grows for a request that is `turned_away` again: our clock may differ from GitHub's.
+    pub(super) fn fall_quiet(&self, asked: Option<Duration>, turned_away: u32) {
+        let backoff = self.settings.borrow().backoff;
+        let length = match asked {
+            Some(asked) => asked.max(backoff * (1 << turned_away.min(6))),
+            None => backoff * (60 << turned_away.min(3)),
+        };
         let (now, until) = (Instant::now(), self.traffic.quiet_until.get());
         if until <= now {
             self.terminal
@@ -251,14 +314,16 @@ impl GitHub {
         self.traffic.quiet_until.set(until.max(now + length));
     }
 
-    async fn keep_quiet(&self) -> Result<()> {
+    /// Waits until a request may be sent.
+    pub(super) async fn turn(&self) -> Result<SemaphorePermit<'_>> {
+        let slot = self.traffic.slots.acquire().await.expect("it is never closed");
         while let Some(left) = self.traffic.quiet_until.get().checked_duration_since(Instant::now())
         {
             if !pause(left, &self.stop).await {
                 return Err(self.rate_limited());
             }
         }
-        Ok(())
+        Ok(slot)
     }
 
     /// Books the next free moment within GitHub's secondary limit on writes, and waits for it.
@@ -274,48 +339,6 @@ impl GitHub {
         };
         if turn > now {
             pause(turn - now, &self.stop).await;
-        }
-    }
-
-    /// Streams a finished job's log into a file.
-    pub async fn download_log(
-        &self,
-        job: JobId,
-        to: &Path,
-        deadline: Duration,
-    ) -> anyhow::Result<()> {
-        let path = self.rest("GET", &format!("actions/jobs/{}/logs", job.0), None).path;
-        // Newer gh withholds a coloured log without this flag, and older gh does not know it.
-        let mut flag = Some("--allow-escape-sequences");
-        let mut patience = self.patience();
-        loop {
-            let (mut file, mut written, mut said) =
-                (std::fs::File::create(to)?, Ok(()), Vec::new());
-            let slot = self.traffic.slots.acquire().await;
-            self.keep_quiet().await?;
-            let command = self.api().args(flag).arg(&path).deadline(deadline);
-            let command = command.idle_deadline(self.settings.borrow().timeout).stop_on(&self.stop);
-            let end = command.stream(|pipe, bytes| {
-                match pipe {
-                    Pipe::Stdout => written = file.write_all(bytes),
-                    Pipe::Stderr => said.extend(bytes),
-                }
-                if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-            });
-            let end = end.await?;
-            drop(slot);
-            written?;
-            let said = String::from_utf8_lossy(&said);
-            if end == crate::process::End::Exited(0) {
-                return Ok(());
-            } else if said.contains("unknown flag") && flag.take().is_some() {
-                continue;
-            }
-            // A log can show a little after its job ends. A Repair does not wait long for one.
-            let tries = if said.contains("HTTP 4") { 3 } else { 7 };
-            if patience.tries >= tries || !patience.again(&self.stop).await {
-                anyhow::bail!("gh {end}: {}", text::clip(said.trim(), 200));
-            }
         }
     }
 }

@@ -15,6 +15,7 @@ use crate::ci::pace::Durations;
 use crate::ci::survey::{Survey, own_run};
 use crate::ci::verdict::Judgement;
 use crate::ci::workflow::Action;
+use crate::git::Tips;
 use crate::github::{Look, PullRef, Seen};
 use crate::ids::Sha;
 use crate::report::story;
@@ -34,7 +35,16 @@ pub struct Memory {
     survey: Option<(Rc<Survey>, Durations)>,
     expected: Option<(Occasion, Rc<Expected>)>,
     first_seen: HashMap<(Sha, CheckKey), Timestamp>,
-    blamed: Option<((Sha, bool), HashMap<CheckKey, Blame>)>,
+    blamed: Blamed,
+}
+
+/// Whose the failures are. It holds for one head, until its CI finishes or starts again.
+#[derive(Default)]
+struct Blamed {
+    of: Option<(Sha, bool)>,
+    checks: HashMap<CheckKey, Blame>,
+    /// Earlier commits of the Base branch whose CI has ended.
+    settled: HashMap<Sha, Listing>,
 }
 
 impl Driver {
@@ -143,8 +153,12 @@ impl Driver {
             (!after.is_zero()).then(|| self.update_comment(None)),
         );
         let (Some(seen), _) = futures::join!(seen, comment) else { return Ok(()) };
-        let Seen { pull, listing } = seen?;
+        self.take_in(seen?).await
+    }
 
+    /// Makes facts of one look at the head.
+    pub(super) async fn take_in(&mut self, Seen { pull, listing }: Seen) -> Result<()> {
+        let (run, head) = (Rc::clone(&self.run), self.head());
         // GitHub's tips only say when to fetch. What git then finds is the truth.
         let branch_moved = pull.branch_tip != self.tips.branch;
         let base_moved = pull.base_tip.clone().filter(|tip| *tip != self.tips.base);
@@ -163,6 +177,10 @@ impl Driver {
             None => self.tips.clone(),
         };
         self.facts.watch = Some(watch);
+        self.follow_tips(tips).await
+    }
+
+    pub(super) async fn follow_tips(&mut self, tips: Tips) -> Result<()> {
         if std::mem::replace(&mut self.tips, tips) != self.tips {
             self.observe().await?;
         }
@@ -230,56 +248,61 @@ impl Driver {
         now: Timestamp,
     ) -> Result<Vec<Failure>> {
         let failed: Vec<&Check> = judgement.with(State::Failed).collect();
-        let key = (head.clone(), judgement.is_finished());
-        let mut blamed = self
-            .ci
-            .blamed
-            .take()
-            .filter(|(known, _)| *known == key)
-            .map(|(_, blamed)| blamed)
-            .unwrap_or_default();
-        if failed
-            .iter()
-            .any(|check| !matches!(blamed.get(&check.key), Some(Blame::Own | Blame::Inherited(_))))
-        {
-            blamed = self.blame(head, &failed).await?;
+        let of = Some((head.clone(), judgement.is_finished()));
+        if self.ci.blamed.of != of {
+            self.ci.blamed = Blamed { of, ..Blamed::default() };
+        }
+        if !failed.iter().all(|check| is_decided(self.ci.blamed.checks.get(&check.key))) {
+            self.ci.blamed.checks = self.blame(head, &failed).await?;
         }
         let mut failure = |check: &Check| {
             let seen = *self.ci.first_seen.entry((head.clone(), check.key.clone())).or_insert(now);
             // GitHub rounds its times down to the second.
             let since =
                 check.finished.map_or(seen, |finished| seen.min(finished + Duration::from_secs(1)));
-            Failure { check: check.clone(), blame: blamed[&check.key].clone(), since }
+            Failure {
+                check: check.clone(),
+                blame: self.ci.blamed.checks[&check.key].clone(),
+                since,
+            }
         };
-        let failures = failed.into_iter().map(&mut failure).collect();
-        self.ci.blamed = Some((key, blamed));
-        Ok(failures)
+        Ok(failed.into_iter().map(&mut failure).collect())
     }
 
-    async fn blame(&self, head: &Sha, failed: &[&Check]) -> Result<HashMap<CheckKey, Blame>> {
-        let repo = &self.run.repo;
-        let lineage =
-            repo.lineage(&repo.merge_base(&self.tips.root, &[head]).await?, BASE_DEPTHS[2]).await?;
-        let mut history: Vec<(Sha, Listing)> = Vec::new();
-        let verdict = |check: &Check, history: &[(Sha, Listing)]| match &self.run.plan.role {
+    async fn blame(&mut self, head: &Sha, failed: &[&Check]) -> Result<HashMap<CheckKey, Blame>> {
+        let (run, settled) = (&self.run, &mut self.ci.blamed.settled);
+        let merged_in = run.repo.merge_base(&self.tips.root, &[head]).await?;
+        let lineage = run.repo.lineage(&merged_in, BASE_DEPTHS[2]).await?;
+        let verdict = |check: &Check, history: &[(Sha, Listing)]| match &run.plan.role {
             Role::BaseFix { mends } if mends.iter().any(|mended| mended.key == check.key) => {
                 Some(Blame::Own)
             }
             _ => blame(check, history),
         };
+        let mut history: Vec<(Sha, Listing)> = Vec::new();
         for depth in BASE_DEPTHS {
-            if failed
-                .iter()
-                .all(|check| !matches!(verdict(check, &history), None | Some(Blame::ProbablyOwn)))
-            {
+            // Nothing before a check's last result matters.
+            let has_result = |check: &&Check| {
+                history.chunks(1).any(|commit| is_decided(verdict(check, commit).as_ref()))
+            };
+            if failed.iter().all(has_result) {
                 break;
             }
             let more = &lineage[history.len()..depth.min(lineage.len())];
-            history.extend(more.iter().cloned().zip(self.github().listings(more).await?));
+            let unread: Vec<Sha> =
+                more.iter().filter(|commit| !settled.contains_key(commit)).cloned().collect();
+            let listings = run.context.github.history(&unread).await?;
+            settled.extend(unread.into_iter().zip(listings));
+            history.extend(more.iter().map(|commit| (commit.clone(), settled[commit].clone())));
+            settled.retain(|commit, listing| *commit != merged_in && listing.is_finished());
         }
         Ok(failed
             .iter()
             .map(|check| (check.key.clone(), verdict(check, &history).unwrap_or(Blame::Own)))
             .collect())
     }
+}
+
+fn is_decided(blame: Option<&Blame>) -> bool {
+    matches!(blame, Some(Blame::Own | Blame::Inherited(_)))
 }

@@ -1,44 +1,43 @@
 //! Asking for the merge, and reading back what came of it.
 
 use anyhow::Result;
+use jiff::Timestamp;
 
 use super::Driver;
-use crate::github::{Error, MergeMethod, MergeState, PullState};
+use crate::ci::pace::between;
+use crate::github::{Error, Look, MergeMethod, MergeState, PullRef, PullState};
 use crate::patience::pause;
 use crate::run::event::{Event, MergeAnswer};
-use crate::run::next::Green;
+use crate::run::next::{Green, Step, next};
 
 impl Driver {
     pub(super) async fn merge(&mut self, green: &Green) -> Result<()> {
         self.run.tracker.step("merging");
         let (pull, methods) = (self.pull()?, self.merge_methods().await?);
-        let has_queue = self.facts.pull.as_ref().is_some_and(|pull| pull.has_queue);
-        // GitHub guards the head but not the base, so that is checked once more at the last moment.
-        let (tips, state) = futures::join!(
-            self.run.repo.fetch(&self.wanted),
-            self.github().merge_state(pull.number)
-        );
-        let (before, state) = (std::mem::replace(&mut self.tips, tips?), state?);
-        if before != self.tips {
-            self.observe().await?;
-            // Siblings may land at any moment, and a Ticket that still merges cleanly need not care.
-            let clean = self.facts.local.as_ref().is_some_and(|local| !local.base.conflicts);
-            if !(self.run.plan.is_ticket() && clean && before.branch == self.tips.branch) {
-                return Ok(());
-            }
+        let state = self.last_look(&pull).await?;
+        let step = next(&self.run.state(), &self.facts, &self.run.settings, Timestamp::now());
+        if step != Step::Merge(green.clone()) {
+            return Ok(());
         }
 
+        let has_queue = self.facts.pull.as_ref().is_some_and(|pull| pull.has_queue);
+        let protected = self.survey().await?.rules.protected;
+        let refused = |why| {
+            let message = format!("a rule of {} {why}", self.run.plan.base);
+            Err(Error::Refused { status: 405, message })
+        };
         self.run.record(Event::MergeAsked { head: green.head().clone() })?;
-        let asked = if has_queue {
-            self.github().enqueue(&pull, green).await
-        } else if state == MergeState::Blocked {
-            let rules = "such as a review, an open conversation, signed commits or a deployment";
-            Err(Error::Refused {
-                status: 405,
-                message: format!("a rule of {} blocks it, {rules}", self.run.plan.base),
-            })
-        } else {
-            self.merge_by_any(&methods, green).await
+        // GitHub would let an administrator's merge past the rules.
+        let asked = match state {
+            _ if has_queue => self.github().enqueue(&pull, green).await,
+            MergeState::Blocked => refused(
+                "blocks it, such as a review, an open conversation, signed commits or a deployment",
+            ),
+            MergeState::Behind => refused("wants the head to contain its tip"),
+            MergeState::Unknown if protected => {
+                Err(Error::Lost("GitHub has not worked out whether its rules are met".to_owned()))
+            }
+            _ => self.merge_by_any(&pull, &methods, green).await,
         };
         let status = self.github().pull_status(pull.number).await?;
         let answer = match asked {
@@ -69,6 +68,24 @@ impl Driver {
         Ok(())
     }
 
+    /// GitHub guards the head, but not the base, its name or CI, and the look that found the head
+    /// green may have been before an outage. git goes first, so that no wait comes after the look.
+    async fn last_look(&mut self, pull: &PullRef) -> Result<MergeState> {
+        let tips = self.run.repo.fetch(&self.wanted).await;
+        if let Ok(tips) = &tips {
+            self.follow_tips(tips.clone()).await?;
+        }
+        let (github, look) = (self.github(), [Look { pull: pull.number, head: self.head() }]);
+        let (mut seen, state) =
+            futures::try_join!(github.look(&look), github.merge_state(pull.number))?;
+        self.take_in(seen.remove(0)).await?;
+        // A pull request is often retargeted because its Base branch is gone.
+        if !self.is_taken_away() {
+            tips?;
+        }
+        Ok(state)
+    }
+
     async fn merge_methods(&mut self) -> Result<Vec<MergeMethod>> {
         let survey = self.survey().await?;
         let mut methods = self.run.context.overview().await?.merge_methods();
@@ -83,17 +100,16 @@ impl Driver {
     /// Not every rule on methods can be read beforehand.
     async fn merge_by_any(
         &self,
+        pull: &PullRef,
         methods: &[MergeMethod],
         green: &Green,
     ) -> crate::github::Result<()> {
-        let number =
-            self.run.progress().pull.as_ref().map_or(self.run.plan.number, |pull| pull.number);
         let mut result = Err(Error::Refused {
             status: 405,
             message: "the repository's rules allow no merge method".to_owned(),
         });
         for method in methods {
-            result = self.github().merge(number, green, *method).await;
+            result = self.github().merge(pull.number, green, *method).await;
             let about_method = |message: &str| {
                 ["not allowed", "merge commit", "linear history", "be rebased"]
                     .iter()
@@ -111,17 +127,31 @@ impl Driver {
         let number = self.pull()?.number;
         pause(self.run.settings.ci.settle, &self.run.context.stop).await;
         self.refresh().await?;
-        if self
+        if !self
             .facts
             .pull
             .as_ref()
             .is_some_and(|pull| pull.state == PullState::Open && !pull.queued)
         {
-            let reason = self.github().queue_exit(number).await?.and_then(|exit| exit.reason);
-            let answer =
-                MergeAnswer::Ejected(reason.unwrap_or_else(|| "GitHub gives no reason".to_owned()));
-            self.run.record(Event::MergeAnswered { answer })?;
+            return Ok(());
         }
-        Ok(())
+        let Some(queued_at) = self.run.progress().merge.as_ref().map(|merge| merge.since) else {
+            return Ok(());
+        };
+        let exit = self.github().queue_exit(number).await?;
+        let ci = &self.run.settings.ci;
+        // With no exit on record since then, GitHub may have yet to show it in the queue.
+        if exit.as_ref().is_none_or(|exit| exit.at < queued_at)
+            && between(queued_at, Timestamp::now()) < ci.merge_wait
+        {
+            pause(ci.poll_min, &self.run.context.stop).await;
+            return Ok(());
+        }
+        let answer = match exit.and_then(|exit| exit.reason) {
+            Some(reason) if reason.eq_ignore_ascii_case("merged") => MergeAnswer::Accepted,
+            Some(reason) => MergeAnswer::Ejected(reason),
+            None => MergeAnswer::Ejected("GitHub gives no reason".to_owned()),
+        };
+        self.run.record(Event::MergeAnswered { answer })
     }
 }

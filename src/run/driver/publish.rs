@@ -1,6 +1,6 @@
 //! The steps that tell GitHub: the push, the pull request, its comment and the Check re-run.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use anyhow::{Result, bail};
 use jiff::Timestamp;
@@ -15,9 +15,12 @@ use crate::report::{comment, description};
 use crate::run::event::Event;
 use crate::run::facts::Origin;
 
-/// What the pull request's comment last said, as far as a change is worth an edit.
 #[derive(Default)]
-pub struct Posted(RefCell<Option<comment::Gist>>);
+pub struct Posted {
+    /// What the pull request's comment last said, as far as a change is worth an edit.
+    gist: RefCell<Option<comment::Gist>>,
+    tried: Cell<bool>,
+}
 
 impl Driver {
     /// The head, with its unpushed commits made fit for others to see.
@@ -144,9 +147,15 @@ impl Driver {
         let on_origin = self.facts.local.as_ref().is_some_and(|local| local.origin == Origin::Same);
         let asked_at = Timestamp::from_second(Timestamp::now().as_second())?;
         self.run.record(Event::Readying { head: on_origin.then(|| self.head()) })?;
-        self.github().mark_ready(&before).await?;
+        let marked = self.github().mark_ready(&before).await;
+        if matches!(marked, Err(github::Error::Refused { .. })) {
+            self.refresh().await?;
+            if self.is_taken_away() {
+                return Ok(());
+            }
+        }
         // Workflow runs are told apart by GitHub's clock, so its own record of the moment is best.
-        let mut pull = self.github().pull(before.number).await?.to_ref();
+        let mut pull = marked?.to_ref();
         if pull.readied_at <= before.readied_at {
             pull.readied_at = Some(asked_at);
         }
@@ -158,12 +167,14 @@ impl Driver {
         let (head, run) = (self.head(), old.run);
         self.run.record(Event::RerunAsked { head: head.clone(), run })?;
         self.facts.watch = None;
-        let refusal = match self.github().rerun(run, old.was_only_cancelled()).await {
+        let asked_before = self.run.progress().heads[&head]
+            .rerun
+            .as_ref()
+            .is_some_and(|rerun| rerun.asked.iter().filter(|(asked, _)| *asked == run).count() > 1);
+        let refusal = match self.github().rerun(old).await {
             Ok(()) => None,
-            // A higher attempt is on its way: that of our own lost request, or somebody else's.
-            Err(github::Error::Refused { message, .. }) if message.contains("already running") => {
-                None
-            }
+            // Our own lost request did arrive.
+            Err(error) if asked_before && error.is_already_running() => None,
             Err(github::Error::Refused { message, .. }) => Some(message),
             // The watch shows whether it arrived.
             Err(github::Error::Lost(_)) => return Ok(()),
@@ -177,7 +188,7 @@ impl Driver {
             let state = self.run.state();
             let Some(pull) = state.progress.pull.as_ref().map(|pull| pull.number) else { return };
             let Some(gist) = comment::Gist::of(&state) else { return };
-            if ending.is_none() && self.comment.0.borrow().as_ref() == Some(&gist) {
+            if ending.is_none() && self.comment.gist.borrow().as_ref() == Some(&gist) {
                 return;
             }
             let body = comment::body(&gist, &state, &self.run.settings, &self.run.story(), ending);
@@ -185,7 +196,7 @@ impl Driver {
         };
         let post = async {
             // Unless this process opened the pull request and has not tried yet, a comment may be there.
-            let is_first = self.comment.0.replace(Some(gist)).is_none()
+            let is_first = !self.comment.tried.replace(true)
                 && self.run.progress().opening
                 && !self.run.state().was_resumed();
             let known = match known {
@@ -198,8 +209,14 @@ impl Driver {
                 false => anyhow::Ok(Some(id)),
             }
         };
-        if let Some(id) = self.run.shrug("update the pull request's comment", post.await).flatten()
-        {
+        // Trouble with comments alone must not hold the watch up. The next look tries again.
+        let posted = match ending {
+            Some(_) => Ok(post.await),
+            None => tokio::time::timeout(self.run.settings.github.timeout, post).await,
+        };
+        let Ok(posted) = posted else { return };
+        self.comment.gist.replace(Some(gist));
+        if let Some(id) = self.run.shrug("update the pull request's comment", posted).flatten() {
             self.run.shrug("record the comment", self.run.record(Event::Commented { id }));
         }
     }
