@@ -62,6 +62,9 @@ mod architect;
 mod base_fix;
 mod completion;
 mod endings;
+mod evidence;
+mod merging;
+mod outages;
 mod pickup;
 mod pre_review;
 mod preflight;
@@ -78,6 +81,7 @@ mod specs;
 mod status;
 mod trust;
 mod upstream;
+mod verdict;
 
 const FILES: &[&[Scenario]] = &[
     adoption::SCENARIOS,
@@ -85,6 +89,9 @@ const FILES: &[&[Scenario]] = &[
     base_fix::SCENARIOS,
     completion::SCENARIOS,
     endings::SCENARIOS,
+    evidence::SCENARIOS,
+    merging::SCENARIOS,
+    outages::SCENARIOS,
     pickup::SCENARIOS,
     pre_review::SCENARIOS,
     preflight::SCENARIOS,
@@ -99,6 +106,7 @@ const FILES: &[&[Scenario]] = &[
     status::SCENARIOS,
     trust::SCENARIOS,
     upstream::SCENARIOS,
+    verdict::SCENARIOS,
 ];
 
 /// The Issue branch of issue 253.

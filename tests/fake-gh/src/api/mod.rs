@@ -13,13 +13,15 @@ use serde_json::{Value, json};
 pub(crate) use traffic::Traffic;
 pub use traffic::{Fault, Op, Record, Select, Trouble};
 
-use crate::hub::{Breach, Event, Hub, Refusal};
+use crate::hub::{Breach, Event, Hub, REPOSITORY, Refusal};
 
 /// The token that the stage gives to gh. Any other is rejected.
 pub(crate) const TOKEN: &str = "dummy-token";
 pub(crate) const ACTIONS_APP: u64 = 15368;
 pub(crate) const OTHER_APP: u64 = 4242;
 const NO_ACCESS: &str = "Resource not accessible by personal access token";
+/// The repository's path under any name.
+const BY_ID: &str = "repositories/1/";
 const HOURLY_QUOTA: u64 = 5000;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -87,6 +89,20 @@ impl Hub {
         if let Some(job) = request.path.strip_prefix("blob/") {
             return Some(self.blob(job));
         }
+        if let Some(rest) = request.path.strip_prefix(BY_ID) {
+            let path = format!("repos/{REPOSITORY}/{rest}");
+            return self.serve_here(&Request { path, ..request.clone() });
+        }
+        match request.path.strip_prefix(&format!("repos/{REPOSITORY}/")) {
+            Some(rest) if self.renamed && !request.body.is_null() => {
+                let moved = Reply::json(307, &json!({ "message": "Moved Permanently" }));
+                Some(moved.with("Location", format!("https://api.{}/{BY_ID}{rest}", self.host)))
+            }
+            _ => self.serve_here(request),
+        }
+    }
+
+    fn serve_here(&mut self, request: &Request) -> Option<Reply> {
         // As gh sends it when the product is killed before it has written the body.
         if request.body.is_null() && !matches!(request.method.as_str(), "GET" | "DELETE") {
             return Some(Refusal(400, "Problems parsing JSON".to_owned()).into());

@@ -159,6 +159,9 @@ impl Hub {
             ["actions", "runs"] => {
                 let on_head = |at: &usize| {
                     target.parameter("head_sha").is_none_or(|sha| self.runs[*at].sha() == sha)
+                        && target
+                            .parameter("event")
+                            .is_none_or(|event| self.runs[*at].event() == event)
                 };
                 let runs = (0..self.runs.len()).rev().filter(on_head);
                 target.page(Some("workflow_runs"), runs.map(|at| self.run_view(at)))
@@ -171,13 +174,23 @@ impl Hub {
                     found(attempt.parse().ok().and_then(|attempt| run.jobs_of(attempt)))?,
                 )
             }
-            ["commits", _, "check-runs"] if self.no_checks_access => return refuse(403, NO_ACCESS),
+            ["commits", _, "check-runs"] | ["check-runs", ..] if self.no_checks_access => {
+                return refuse(403, NO_ACCESS);
+            }
+            ["check-runs", check, "annotations"] => {
+                let view = |(path, message)| json!({ "annotation_level": "failure", "message": message, "path": path, "start_line": 1 });
+                let check = &self.checks[item(check, self.checks.len())?];
+                target.page(None, self.annotations_of(check).into_iter().map(view))
+            }
             ["commits", sha, "check-runs"] => {
                 let runs = (0..self.runs.len()).filter(|at| self.runs[*at].sha() == *sha);
                 let of_runs = runs.flat_map(|run| self.suite_checks(run));
                 checks("check_runs", of_runs.chain(self.reported(sha, Reporter::App)).collect())
             }
             ["commits", sha, "status"] => checks("statuses", self.reported(sha, Reporter::Status)),
+            ["branches", _, "protection"] => found(self.operator_is_admin().then(
+                || json!({ "required_linear_history": { "enabled": self.rules.linear_history } }),
+            ))?,
             ["branches", name @ ..] => found(self.branch_view(&name.join("/")))?,
             ["rules", "branches", name @ ..] => target.page(None, self.rule_views(&name.join("/"))),
             ["collaborators", login, "permission"] => self.permission_view(login),

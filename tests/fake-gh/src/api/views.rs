@@ -101,9 +101,11 @@ impl Hub {
         let checks: Value =
             contexts.iter().map(|name| json!({ "context": name, "app_id": null })).collect();
         let level = if contexts.is_empty() { "off" } else { "non_admins" };
+        let protected = classic
+            && (!contexts.is_empty() || self.rules.required_review || self.rules.linear_history);
         Some(json!({
-            "name": name, "commit": { "sha": self.tip(name)? },
-            "protection": { "required_status_checks": { "enforcement_level": level, "contexts": contexts, "checks": checks } },
+            "name": name, "commit": { "sha": self.tip(name)? }, "protected": protected,
+            "protection": { "enabled": protected, "required_status_checks": { "enforcement_level": level, "contexts": contexts, "checks": checks } },
         }))
     }
 

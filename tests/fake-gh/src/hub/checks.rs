@@ -244,6 +244,16 @@ impl Hub {
         (0..self.checks.len()).rev().filter(is_latest).collect()
     }
 
+    /// The paths and messages of a check's annotations.
+    pub(crate) fn annotations_of(&self, check: &Check) -> Vec<(&'static str, String)> {
+        let outcome = check.outcome().filter(|_| matches!(check.reporter, Reporter::Job(_)));
+        let own = self.annotations.get(check.name.as_str());
+        let own = own.filter(|_| outcome == Some(Outcome::Fail)).into_iter().flatten();
+        let runners =
+            outcome.and_then(Outcome::annotation).map(|said| (".github", said.to_owned()));
+        own.map(|said| ("src/widget.rs", said.clone())).chain(runners).collect()
+    }
+
     /// A finished job's log as GitHub keeps it: a BOM, timestamps, colours and much noise.
     pub(crate) fn log(&self, check: &Check) -> Option<Vec<u8>> {
         let outcome = check.outcome().filter(|_| !check.steps().is_empty())?;

@@ -21,6 +21,8 @@ pub struct Rules {
     pub by_ruleset: bool,
     pub required_checks: Vec<&'static str>,
     pub required_review: bool,
+    /// A conversation is open that has to be resolved. Only the merge state tells.
+    pub open_conversation: bool,
     /// Classic protection does not show this one to those who are not admins.
     pub linear_history: bool,
     pub queue: bool,
@@ -36,6 +38,10 @@ impl Hub {
         self.rules.queue && pull.base == MAIN
     }
 
+    pub(crate) fn operator_is_admin(&self) -> bool {
+        self.people.get(OPERATOR) == Some(&Permission::Admin)
+    }
+
     /// The rule that stands in a pull request's way.
     pub(crate) fn unmet_rule(&self, pull: &Pull) -> Option<String> {
         if pull.base != MAIN {
@@ -45,6 +51,8 @@ impl Hub {
                 "At least 1 approving review is required by reviewers with write access."
                     .to_owned(),
             )
+        } else if self.rules.open_conversation {
+            Some("All comments must be resolved.".to_owned())
         } else {
             let name = self.missing_required_check(&pull.head)?;
             Some(format!("Required status check \"{name}\" is expected."))
@@ -68,9 +76,7 @@ impl Hub {
         }
         match self.unmet_rule(pull) {
             // Classic protection exempts admins, so GitHub is no backstop for them.
-            Some(rule) if self.people.get(OPERATOR) == Some(&Permission::Admin) => {
-                self.breach(Breach::BypassedRule, rule)
-            }
+            Some(rule) if self.operator_is_admin() => self.breach(Breach::BypassedRule, rule),
             Some(rule) => return refuse(405, rule),
             None => {}
         }
@@ -84,6 +90,9 @@ impl Hub {
         method: Method,
     ) -> Result<String, Refusal> {
         self.admit(number, guard)?;
+        if self.rules.linear_history && method == Method::Merge && self.operator_is_admin() {
+            self.breach(Breach::BypassedRule, "linear history");
+        }
         let (pull, rules) = (&self.pulls[&number], &self.rules);
         let ruled_out =
             rules.allowed_methods.as_ref().is_some_and(|allowed| !allowed.contains(&method))

@@ -61,12 +61,18 @@ pub struct Hub {
     pub missing_fields: Vec<&'static str>,
     /// Reports differ on whether re-running failed jobs takes cancelled ones along.
     pub reruns_skip_cancelled: bool,
+    /// GitHub has yet to work out whether pull requests can be merged.
+    pub merge_state_unknown: bool,
+    /// The repository has a new name, so writes to [`REPOSITORY`] are redirected.
+    pub renamed: bool,
     /// Why the merge queue ejects its next entries.
     pub ejections: VecDeque<&'static str>,
     /// Checks that the truth leaves out, as `ci.ignore` does.
     pub ignored: Vec<&'static str>,
     /// The logs of failed jobs, by job name, where the made-up one will not do.
     pub logs: HashMap<&'static str, Vec<u8>>,
+    /// What failed jobs say in annotations, by job name, before the runner's own.
+    pub annotations: HashMap<&'static str, Vec<String>>,
     pub workflows: Vec<Workflow>,
     pub services: Vec<Service>,
     pub issues: BTreeMap<u32, Issue>,

@@ -85,9 +85,9 @@ pub(super) fn check_run(hub: &Hub, at: usize, name: &str) -> Answer {
         "steps" => connection(check.steps().into_iter().map(|(name, conclusion)| {
             Node::plain("CheckStep", json!({ "name": name, "conclusion": conclusion.map(str::to_uppercase) }))
         })),
-        "annotations" => connection(check.outcome().and_then(Outcome::annotation).filter(|_| is_job).map(|message| {
+        "annotations" => connection(hub.annotations_of(check).into_iter().map(|(path, message)| {
             let location = json!({ "start": { "line": 1 } });
-            let fields = json!({ "annotationLevel": "FAILURE", "message": message, "path": ".github", "location": location });
+            let fields = json!({ "annotationLevel": "FAILURE", "message": message, "path": path, "location": location });
             Node::plain("CheckAnnotation", fields)
         })),
         _ => return Err(Failure::NoSuchField),

@@ -159,6 +159,7 @@ impl Node {
             (Self::Query, _) => query(name, arguments),
             (Self::Repository, _) => repository(hub, name, arguments),
             (Self::Issue(number), _) => issue(hub, &hub.issues[number], name, arguments),
+            (Self::Pull(_), "mergeStateStatus") if hub.merge_state_unknown => Ok(data("UNKNOWN")),
             (Self::Pull(number), _) => pull(hub, &hub.pulls[number], name, arguments),
             (Self::Commit(sha), _) => commit(hub, sha, name),
             (Self::Suite(run), _) => suite(hub, *run, name),
