@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::Console;
@@ -23,6 +23,7 @@ async fn flag_all(console: &Console) -> Result<ExitCode> {
     let pulls = context.github.open_pulls(is_of_interest).await?;
     let (mut stale, mut errors) = (Vec::new(), Vec::new());
     for (pull, comments) in &pulls {
+        ensure!(console.stop.requested().is_none(), "interrupted");
         match sweep::sweep(&context, pull, comments).await {
             Ok(None) => {}
             Ok(Some(verdict)) => {

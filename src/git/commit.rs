@@ -1,21 +1,21 @@
 //! What in a worktree is work, and the one function that commits it for the agent.
 
 use std::ffi::OsStr;
-use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
+use super::leaks::is_litter;
 use super::{Worktree, bytes, complaint, fields, line, maybe};
 use crate::ids::Sha;
 use crate::patience::interruptible;
 use crate::problem::Problem;
 use crate::process::Command;
-use crate::text;
 
-const LARGEST_NEW_FILE: u64 = 50 * 1000 * 1000;
+const ADD: [&str; 6] = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"];
+const REMOVE: [&str; 4] = ["update-index", "--force-remove", "-z", "--stdin"];
 
 /// A new file that the driver will not commit.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,31 +26,17 @@ pub struct LeftOut {
 
 #[derive(Default)]
 pub struct Uncommitted {
-    work: Vec<PathBuf>,
-    /// New files that the agent staged but that must not be committed.
+    changed: Vec<PathBuf>,
+    deleted: Vec<PathBuf>,
+    /// New files that must not be committed, staged or not.
     unwanted: Vec<PathBuf>,
     pub left_out: Vec<LeftOut>,
 }
 
 impl Uncommitted {
     pub fn has_work(&self) -> bool {
-        !self.work.is_empty()
+        !self.changed.is_empty() || !self.deleted.is_empty()
     }
-}
-
-/// Files that agents keep for themselves.
-fn is_litter(path: &Path) -> bool {
-    const LITTER: [&str; 7] = [
-        ".claude/.cc-writes",
-        ".claude/settings.local.json",
-        ".claude/worktrees",
-        ".codex/sessions",
-        ".gemini/tmp",
-        ".opencode/node_modules",
-        "nohup.out",
-    ];
-    LITTER.iter().any(|litter| path.starts_with(litter))
-        || path.as_os_str().as_bytes().starts_with(b".aider.")
 }
 
 fn separated(paths: &[PathBuf]) -> Vec<u8> {
@@ -92,56 +78,37 @@ impl Worktree {
             Some(theirs) => self.repo.changed(&self.head().await?, &theirs).await?,
             None => Vec::new(),
         };
-        let mut found = Uncommitted::default();
-        for (code, path) in self.status("--untracked-files=all").await? {
+        let (mut found, status) =
+            (Uncommitted::default(), self.status("--untracked-files=all").await?);
+        let deletes = status.iter().any(|(code, _)| code.contains(&b'D'));
+        for (code, path) in status {
             let name = path.to_string_lossy().into_owned();
             let is_new = (code == *b"??" || code.contains(&b'A')) && !merged_in.contains(&name);
             if is_new && (is_litter(&path) || not_work.iter().any(|left| path.starts_with(left))) {
                 found.unwanted.push(path);
-            } else if let Some(reason) = is_new.then(|| self.objection(&path, code)).flatten() {
+            } else if let Some(reason) = is_new.then(|| self.objection(&path)).flatten()
+                && !(deletes && self.was_moved(&path).await?)
+            {
                 found.left_out.push(LeftOut { path: name, reason: reason.to_owned() });
                 found.unwanted.push(path);
+            } else if matches!(&code, b"D " | [b' ' | b'A' | b'M' | b'T', b'D']) {
+                // The file may still be there, ignored from now on.
+                found.deleted.push(path);
             } else {
-                found.work.push(path);
+                found.changed.push(path);
             }
         }
         Ok(found)
     }
 
-    fn objection(&self, path: &Path, code: [u8; 2]) -> Option<&'static str> {
-        let full = self.path.join(path);
-        let file = full.symlink_metadata().ok()?;
-        if file.is_dir() {
-            return (code == *b"??").then_some("it is a repository of its own");
-        } else if file.len() > LARGEST_NEW_FILE {
-            return Some("it is over 50 MB");
-        } else if !file.is_file() {
-            return None;
-        }
-        let read = || {
-            let (mut file, mut chunk) = (std::fs::File::open(&full)?, Vec::new());
-            loop {
-                let more = file.by_ref().take(1 << 20).read_to_end(&mut chunk)?;
-                match text::secret_reason(path, &chunk) {
-                    // The tail is kept for a token that lies across two chunks.
-                    None if more == 1 << 20 => drop(chunk.drain(..chunk.len() - 8192)),
-                    reason => return std::io::Result::Ok(reason),
-                }
-            }
-        };
-        read().unwrap_or(Some("it cannot be read"))
-    }
-
     async fn stage(&self, found: &Uncommitted, git: impl Fn(&[&str]) -> Command) -> Result<()> {
-        if !found.unwanted.is_empty() {
-            bytes(
-                git(&["update-index", "--force-remove", "-z", "--stdin"])
-                    .stdin(separated(&found.unwanted)),
-            )
-            .await?;
+        let gone = [found.unwanted.as_slice(), &found.deleted].concat();
+        for (paths, how) in [(&gone, REMOVE.as_slice()), (&found.changed, &ADD)] {
+            if !paths.is_empty() {
+                bytes(git(how).stdin(separated(paths))).await?;
+            }
         }
-        let add = git(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"]);
-        bytes(add.stdin(separated(&found.work))).await.map(drop)
+        Ok(())
     }
 
     /// The tree that committing now would make. The index stays as it is.
@@ -165,16 +132,10 @@ impl Worktree {
         let mut tries = 0;
         loop {
             let found = self.uncommitted(not_work).await?;
-            if found.has_work() || !found.unwanted.is_empty() {
-                self.stage(&found, |args| self.git(args)).await?;
-            }
+            self.stage(&found, |args| self.git(args)).await?;
             let merging = self.merging().is_some();
-            if !merging
-                && (!found.has_work()
-                    || maybe(self.git(["diff-index", "--cached", "--quiet", "HEAD"]))
-                        .await?
-                        .is_some())
-            {
+            let is_due = merging || (found.has_work() && self.has_staged().await?);
+            if !is_due {
                 return Ok(found.left_out);
             }
             // Finding a commit empty would make git look into nested repositories.
@@ -186,6 +147,7 @@ impl Worktree {
             let output = interruptible(commit, &self.repo.stop).output().await?;
             tries += 1;
             if output.success() {
+                self.take_out(&found.unwanted).await?;
                 self.record_tip().await?;
                 return Ok(found.left_out);
             }
@@ -197,6 +159,40 @@ impl Worktree {
                 ));
             }
         }
+    }
+
+    pub(super) async fn has_staged(&self) -> Result<bool> {
+        Ok(maybe(self.git(["diff-index", "--cached", "--quiet", "HEAD"])).await?.is_none())
+    }
+
+    /// Takes files out of the last commit, since a hook may have run `git add .`.
+    async fn take_out(&self, unwanted: &[PathBuf]) -> Result<()> {
+        if !unwanted.is_empty() {
+            bytes(self.git(REMOVE).stdin(separated(unwanted))).await?;
+            if self.has_staged().await? {
+                bytes(self.git(["commit", "--quiet", "--amend", "--no-edit", "--allow-empty"]))
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves to `keep` the untracked files that merging `theirs` would overwrite, and names them.
+    pub async fn make_way(&self, theirs: &Sha, keep: &Path) -> Result<Vec<String>> {
+        let mut untracked = self.status("--untracked-files=all").await?;
+        untracked.retain(|(code, _)| code == b"??");
+        if untracked.is_empty() {
+            return Ok(Vec::new());
+        }
+        let coming = self.repo.changed_as(&self.head().await?, theirs, "A").await?;
+        let mut moved = Vec::new();
+        for (_, path) in untracked {
+            if coming.iter().any(|new| path.starts_with(new) || Path::new(new).starts_with(&path)) {
+                self.move_out(&path, keep)?;
+                moved.push(path.to_string_lossy().into_owned());
+            }
+        }
+        Ok(moved)
     }
 
     /// Moves those of these files that git does not track to `keep`.

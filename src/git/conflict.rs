@@ -1,17 +1,27 @@
 //! Merging into the worktree, and checking that a conflict was really resolved.
 
-use anyhow::{Result, bail};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::{Worktree, bytes, complaint};
+use super::{Worktree, bytes, complaint, fields, line};
 use crate::ids::Sha;
 use crate::problem::Problem;
+
+/// After a stop, a merge has this long to write its files. What takes longer is a hook.
+const WRITING_TIME: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Conflict {
     pub ours: Sha,
     pub theirs: Sha,
     pub files: Vec<String>,
+}
+
+pub(super) enum Submodules {
+    Hidden,
+    Seen,
 }
 
 fn markers(content: &[u8]) -> usize {
@@ -58,19 +68,64 @@ impl Worktree {
             message,
             theirs.as_str(),
         ];
-        if self.merging().is_some() {
-            // Left by a kill, with no conflict in it.
-            bytes(self.git(["merge", "--abort"])).await?;
-        }
-        let output = self.with_hooks().await?.args(merge).output().await?;
+        self.undo_merge(theirs).await?;
+        self.flag_submodules(Submodules::Hidden).await?;
+        let merge = self.with_hooks().await?.args(merge).output();
+        let given_up = async {
+            self.repo.stop.wait().await;
+            tokio::time::sleep(WRITING_TIME).await;
+        };
+        let output = tokio::select! {
+            output = merge => Some(output),
+            () = given_up => None,
+        };
+        self.flag_submodules(Submodules::Seen).await?;
+        let output = output.context("the merge was interrupted")??;
         if !output.success() && self.conflict().await?.is_none() {
-            self.git(["merge", "--abort"]).output().await?;
+            self.undo_merge(theirs).await?;
             bail!(Problem::new(
                 format!("git could not merge {}: {}", theirs.short(), complaint(&output)),
                 "Mend it in the worktree, then run the same command again.",
             ));
         }
         self.record_tip().await
+    }
+
+    /// `git merge` runs `git stash`, which looks into submodules whatever the settings say, and so
+    /// runs the filters that their own config names. Only this flag keeps it out.
+    pub(super) async fn flag_submodules(&self, how: Submodules) -> Result<()> {
+        let listed = bytes(self.git(["ls-files", "--stage", "-z"])).await?;
+        let links = fields(&listed).filter(|entry| entry.starts_with(b"160000 "));
+        let paths: Vec<&[u8]> = links
+            .filter_map(|entry| {
+                let tab = entry.iter().position(|byte| *byte == b'\t')?;
+                // Any other stage is a side of a conflict.
+                entry[..tab].ends_with(b" 0").then(|| &entry[tab + 1..])
+            })
+            .collect();
+        let flag = match how {
+            Submodules::Hidden => "--assume-unchanged",
+            Submodules::Seen => "--no-assume-unchanged",
+        };
+        if !paths.is_empty() {
+            bytes(self.git(["update-index", flag, "-z", "--stdin"]).stdin(paths.join(&0))).await?;
+        }
+        Ok(())
+    }
+
+    /// Undoes a merge with no conflict in it that a hook refused or a kill cut short.
+    async fn undo_merge(&self, theirs: &Sha) -> Result<()> {
+        // While its first hook runs, only the index shows a merge.
+        let is_staged = async || {
+            let merged = self.repo.trial_merge(&self.head().await?, theirs).await?.tree;
+            anyhow::Ok(
+                line(self.git(["write-tree"])).await.is_ok_and(|tree| tree == merged.as_str()),
+            )
+        };
+        if self.merging().is_some() || (self.has_staged().await? && is_staged().await?) {
+            bytes(self.git(["reset", "--quiet", "--merge"])).await?;
+        }
+        Ok(())
     }
 
     /// Follows a branch that somebody rewrote. Uncommitted files are kept, or it fails.
@@ -118,12 +173,14 @@ impl Worktree {
     pub async fn reopen(&self, conflict: &Conflict) -> Result<()> {
         if self.merging().is_none() {
             bytes(self.git(["reset", "--quiet", "--soft", conflict.ours.as_str()])).await?;
-            std::fs::write(self.git_dir().join("MERGE_HEAD"), format!("{}\n", conflict.theirs))?;
-            std::fs::write(
-                self.git_dir().join("MERGE_MSG"),
-                format!("Merge {} into {}\n", conflict.theirs.short(), self.branch),
-            )?;
+            self.mark_merging(&conflict.theirs)?;
         }
         self.record_tip().await
+    }
+
+    pub(super) fn mark_merging(&self, theirs: &Sha) -> std::io::Result<()> {
+        let message = format!("Merge {} into {}\n", theirs.short(), self.branch);
+        std::fs::write(self.git_dir().join("MERGE_MSG"), message)?;
+        std::fs::write(self.git_dir().join("MERGE_HEAD"), format!("{theirs}\n"))
     }
 }

@@ -2,7 +2,9 @@
 
 mod commit;
 mod conflict;
+mod guard;
 mod history;
+mod leaks;
 mod network;
 mod scratch;
 mod tidy;
@@ -17,12 +19,13 @@ use anyhow::{Result, bail};
 
 pub use commit::LeftOut;
 pub use conflict::Conflict;
+pub use guard::Found;
 pub use network::{Pushed, Tips, Wanted};
 pub use scratch::Scratch;
-pub use worktree::{Found, Worktree};
+pub use worktree::Worktree;
 
 use crate::github::{Remote, Repository, api_host};
-use crate::ids::Sha;
+use crate::ids::{Sha, component};
 use crate::problem::Problem;
 use crate::process::{Command, LaunchError, Output, Stop};
 use crate::settings::Settings;
@@ -90,6 +93,18 @@ fn git(settings: &Settings) -> Command {
 }
 
 const NO_HOOKS: [&str; 2] = ["-c", "core.hooksPath=/dev/null"];
+
+/// For `rev-list` and `log`: leaves out the commits that are known to be on origin.
+const UNPUBLISHED: [&str; 4] = ["--not", "--remotes", "--glob=refs/thirdshift/fetched", "--"];
+
+/// Removes the lock files that a git which was killed left in a folder.
+fn clear_locks_in(folder: &Path) {
+    for path in folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
+        if path.extension().is_some_and(|extension| extension == "lock") {
+            let _ = std::fs::remove_file(path);
+        }
+    }
+}
 
 /// What a call that failed had to say.
 fn complaint(output: &Output) -> String {
@@ -293,6 +308,11 @@ impl Repo {
             && maybe(self.git(["check-ref-format", &format!("refs/heads/{name}")]))
                 .await?
                 .is_some())
+    }
+
+    /// Only for the one process that fetches into this space.
+    pub fn clear_fetch_locks(&self, space: &str) {
+        clear_locks_in(&self.common_dir.join("refs/thirdshift/fetched").join(component(space)));
     }
 
     async fn set_ref(&self, name: &str, to: &Sha) -> Result<()> {

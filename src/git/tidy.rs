@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result};
 
-use super::{Worktree, bytes, line, maybe};
+use super::{UNPUBLISHED, Worktree, bytes, line, maybe};
 use crate::ids::Sha;
 use crate::text;
 
@@ -14,15 +14,47 @@ impl Worktree {
         self.clear_locks();
         let branch = self.branch_ref();
         if maybe(self.git(["symbolic-ref", "--quiet", "HEAD"])).await?.as_ref() != Some(&branch) {
-            let _ = self.git(["rebase", "--quit"]).output().await;
-            bytes(self.git(["update-ref", &branch, "HEAD"])).await?;
+            if !self.return_to(&branch).await? {
+                bytes(self.git(["update-ref", &branch, "HEAD"])).await?;
+            }
             bytes(self.git(["symbolic-ref", "HEAD", &branch])).await?;
         }
-        // An amended or rebased commit would need a force-push.
-        if !self.repo.contains(&self.head().await?, before).await? {
+        let head = self.head().await?;
+        if !self.repo.contains(&head, before).await? {
+            // An amended or rebased commit would need a force-push.
             bytes(self.git(["update-ref", &branch, before.as_str()])).await?;
+        } else if head != *before && self.commits_leak(before).await? {
+            self.uncommit(before).await?;
         }
         self.record_tip().await
+    }
+
+    /// Brings back the branch's files, unless the work is where HEAD has gone.
+    async fn return_to(&self, branch: &str) -> Result<bool> {
+        // A rebase that was left half done lacks the later commits.
+        if self.git(["rebase", "--quit"]).output().await?.success() {
+            return bytes(self.git(["read-tree", "--reset", "-u", branch])).await.map(|_| true);
+        }
+        let own = self.git(["rev-list", "-1", &format!("{branch}..HEAD")]).args(UNPUBLISHED);
+        if !line(own).await.is_ok_and(|own| own.is_empty()) {
+            return Ok(false);
+        }
+        // Uncommitted changes come along, or it fails.
+        Ok(self.git(["read-tree", "-m", "-u", "HEAD", branch]).output().await?.success())
+    }
+
+    /// Undoes the commits since `before` and keeps their files, for the driver to commit.
+    async fn uncommit(&self, before: &Sha) -> Result<()> {
+        let range = format!("{before}..HEAD");
+        let merge =
+            line(self.git(["rev-list", "-1", "--first-parent", "--merges", &range])).await?;
+        if !merge.is_empty()
+            && let Some(theirs) = self.repo.resolve(&format!("{merge}^2")).await?
+            && self.merging().is_none()
+        {
+            self.mark_merging(&theirs)?;
+        }
+        bytes(self.git(["update-ref", &self.branch_ref(), before.as_str()])).await.map(drop)
     }
 
     /// Drops commits that, taken together, leave the tree as it was. Merges stay.

@@ -1,4 +1,4 @@
-//! The worktree of one branch, and the guard against making one over lost work.
+//! The worktree of one branch.
 
 use std::cell::RefCell;
 use std::ffi::OsStr;
@@ -6,12 +6,14 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
+use super::conflict::Submodules;
+use super::guard::{Earlier, tip_ref};
 use super::network::{PUSH, pushed};
-use super::{NO_HOOKS, Pushed, Repo, Tips, bytes, line, names};
+use super::{Found, NO_HOOKS, Pushed, Repo, Tips, bytes, clear_locks_in, line, names};
 use crate::ids::Sha;
-use crate::problem::Problem;
+use crate::patience::interruptible;
 use crate::process::{Checkout, Command, Sandbox};
 
 pub struct Worktree {
@@ -23,29 +25,6 @@ pub struct Worktree {
     git_dir: RefCell<Option<PathBuf>>,
     /// Where the repository's hooks run, and a private folder for the scripts that send them there.
     hooks: RefCell<Option<(Sandbox, PathBuf)>>,
-}
-
-/// What the guard found of earlier work. Nothing else can open a worktree.
-#[derive(Debug)]
-pub struct Found(Earlier);
-
-#[derive(Debug)]
-enum Earlier {
-    Intact,
-    /// The worktree stands, but its branch was deleted from under it.
-    Unbranched(Option<Sha>),
-    Branch,
-    Nothing,
-}
-
-impl Found {
-    pub fn is_nothing(&self) -> bool {
-        matches!(self.0, Earlier::Nothing)
-    }
-
-    pub fn is_intact(&self) -> bool {
-        matches!(self.0, Earlier::Intact)
-    }
 }
 
 impl Repo {
@@ -128,46 +107,13 @@ impl Worktree {
         format!("refs/heads/{}", self.branch)
     }
 
-    /// Outside `refs/heads`, so that it outlives `git branch -D` and `git gc`.
-    fn tip_ref(&self) -> String {
-        format!("refs/thirdshift/tips/{}", self.branch)
+    fn pin_ref(&self) -> String {
+        format!("refs/thirdshift/pins/{}", self.branch)
     }
 
-    /// The destroyed-worktree guard. It changes nothing.
-    pub async fn find(&self, space: &str) -> Result<Found> {
-        let (branch_ref, tip_ref) = (self.branch_ref(), self.tip_ref());
-        let (branch, tip) =
-            futures::try_join!(self.repo.resolve(&branch_ref), self.repo.resolve(&tip_ref))?;
-        let (name, path) = (&self.branch, self.path.display());
-        let earlier = match (self.repo.git_dir_of(&self.path).is_some(), branch, tip) {
-            (true, Some(_), _) => Earlier::Intact,
-            (true, None, tip) => Earlier::Unbranched(tip),
-            (false, ..)
-                if self.path.read_dir().is_ok_and(|mut entries| {
-                    entries.any(|entry| entry.is_ok_and(|entry| entry.file_name() != ".git"))
-                }) =>
-            {
-                bail!(Problem::new(
-                    format!(
-                        "{path} holds files, but git no longer knows it as the worktree of {name}"
-                    ),
-                    "Move that folder away, keeping what you need from it, then run the same command again.",
-                ))
-            }
-            (false, Some(_), _) => Earlier::Branch,
-            (false, None, Some(tip)) if !self.repo.is_on_origin(space, &tip).await? => {
-                bail!(Problem::new(
-                    format!(
-                        "the worktree and the branch {name} are gone, and origin does not have their last commit, {tip}"
-                    ),
-                    format!(
-                        "To recover the work: git branch {name} {tip}\nTo discard it: git update-ref -d {tip_ref}\nThen run the same command again."
-                    ),
-                ))
-            }
-            (false, None, _) => Earlier::Nothing,
-        };
-        Ok(Found(earlier))
+    /// Keeps `git gc` from a tree that no commit holds, until the next one is pinned.
+    pub async fn pin(&self, tree: &Sha) -> Result<()> {
+        self.repo.set_ref(&self.pin_ref(), tree).await
     }
 
     /// Makes the worktree, or takes it as it is.
@@ -178,7 +124,7 @@ impl Worktree {
             Earlier::Unbranched(None) | Earlier::Nothing => {
                 self.repo.set_ref(&self.branch_ref(), start).await?
             }
-            Earlier::Intact | Earlier::Branch => {}
+            Earlier::Intact | Earlier::Branch(_) => {}
         }
         let git_dir = match self.repo.git_dir_of(&self.path) {
             Some(git_dir) => git_dir,
@@ -191,8 +137,11 @@ impl Worktree {
         let filled = git_dir.join("index").exists();
         self.git_dir.replace(Some(git_dir));
         self.clear_locks();
-        if !filled {
-            bytes(self.git(FILL)).await?;
+        if filled {
+            // A kill during a merge leaves them hidden.
+            self.flag_submodules(Submodules::Seen).await?;
+        } else {
+            bytes(interruptible(self.git(FILL).supervised(), &self.repo.stop)).await?;
         }
         self.record_tip().await
     }
@@ -221,12 +170,14 @@ impl Worktree {
 
     /// Removes what a killed git left. The Claim says that no other is at work here.
     pub fn clear_locks(&self) {
-        let branch_lock = self.repo.common_dir.join(self.branch_ref() + ".lock");
-        for lock in
-            [self.git_dir().join("index.lock"), self.git_dir().join("HEAD.lock"), branch_lock]
-        {
-            let _ = std::fs::remove_file(lock);
+        clear_locks_in(&self.git_dir());
+        for name in self.refs() {
+            let _ = std::fs::remove_file(self.repo.common_dir.join(name + ".lock"));
         }
+    }
+
+    fn refs(&self) -> [String; 3] {
+        [self.branch_ref(), tip_ref(&self.branch), self.pin_ref()]
     }
 
     pub(super) fn git<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>) -> Command {
@@ -249,11 +200,12 @@ impl Worktree {
             "pre-push",
         ];
         let git = self.repo.inside(&self.path, &self.git_dir());
+        // A hook may run for minutes, and must not go on beside the Run that resumes a killed one.
+        let supervised = git.clone().supervised();
         let Some((sandbox, scripts)) = self.hooks.borrow().clone() else {
-            return Ok(git);
+            return Ok(supervised);
         };
-        let real =
-            self.path.join(line(git.clone().args(["rev-parse", "--git-path", "hooks"])).await?);
+        let real = self.path.join(line(git.args(["rev-parse", "--git-path", "hooks"])).await?);
         remove_folder(&scripts).await?;
         std::fs::create_dir_all(&scripts)?;
         for name in HOOKS.into_iter().filter(|name| {
@@ -262,15 +214,11 @@ impl Worktree {
             std::fs::write(scripts.join(name), sandbox.hook_script(&real.join(name)))?;
             std::fs::set_permissions(scripts.join(name), std::fs::Permissions::from_mode(0o700))?;
         }
-        Ok(git.arg("-c").arg(format!("core.hooksPath={}", scripts.display())))
+        Ok(supervised.arg("-c").arg(format!("core.hooksPath={}", scripts.display())))
     }
 
     pub async fn head(&self) -> Result<Sha> {
         line(self.git(["rev-parse", "--verify", "HEAD"])).await.map(Sha::new)
-    }
-
-    pub async fn record_tip(&self) -> Result<()> {
-        bytes(self.git(["update-ref", &self.tip_ref(), "HEAD"])).await.map(drop)
     }
 
     /// Never forces.
@@ -307,6 +255,6 @@ impl Worktree {
     pub async fn remove(&self) -> Result<()> {
         self.repo.remove_worktree(&self.path).await?;
         self.git_dir.take();
-        self.repo.delete_refs([self.branch_ref(), self.tip_ref()]).await
+        self.repo.delete_refs(self.refs()).await
     }
 }

@@ -3,8 +3,10 @@
 use std::io::Write;
 
 use super::summary::Summary;
+use crate::patience::interruptible;
 use crate::process::Command;
 use crate::run::context::Context;
+use crate::run::haste::unless_hurried;
 use crate::text;
 
 pub async fn notify(context: &Context, summary: &Summary) {
@@ -14,12 +16,16 @@ pub async fn notify(context: &Context, summary: &Summary) {
     let settings = &context.latest_settings().notify;
     let Some(script) = &settings.command else { return };
     let document = serde_json::json!(summary).to_string() + "\n";
-    let failure =
-        match Command::shell(script).stdin(document).deadline(settings.timeout).output().await {
-            Ok(output) if output.success() => return,
-            Ok(output) => format!("{}: {}", output.end, text::clip(&output.stderr_text(), 300)),
-            Err(error) => error.to_string(),
-        };
+    let command = Command::shell(script).stdin(document).deadline(settings.timeout);
+    let told = async { Ok(interruptible(command, &context.stop).output().await?) };
+    let failure = match unless_hurried(&context.stop, told).await {
+        Ok(output) if output.success() => return,
+        // What it prints may hold a webhook's address.
+        Ok(output) => {
+            format!("{}: {}", output.end, text::clip(&text::redact(&output.stderr_text()), 300))
+        }
+        Err(error) => format!("failed: {error}"),
+    };
     context.terminal.announce(&format!("warning: notify.command {failure}"));
 }
 

@@ -11,6 +11,7 @@ use tokio::sync::Mutex;
 use tokio::task::JoinHandle;
 
 use super::context::Context;
+use super::haste::unless_hurried;
 use super::plan::issue_branch;
 use crate::git::{Pushed, Repo};
 use crate::ids::{Number, Sha, component};
@@ -82,7 +83,12 @@ impl Claim {
             commit: Mutex::default(),
             until: Timestamp::UNIX_EPOCH.into(),
         });
-        lease.extend().await?;
+        if let Err(error) = lease.extend().await {
+            if context.stop.requested().is_some() {
+                let _ = unless_hurried(&context.stop, lease.end(None)).await;
+            }
+            return Err(error);
+        }
         let renewed = Rc::clone(&lease);
         let renewing = tokio::task::spawn_local(async move {
             loop {
@@ -105,7 +111,7 @@ impl Claim {
     pub async fn release(self) -> Result<()> {
         let commit = self.lease.commit.lock().await;
         self.renewing.abort();
-        self.lease.repo.swap(&self.lease.reference(), commit.as_ref(), None).await.map(drop)
+        self.lease.end(commit.as_ref()).await
     }
 
     /// Whether origin has a Claim, live or dead, on any branch of an issue.
@@ -150,26 +156,65 @@ impl Lease {
                 self.until.set(until);
                 return Ok(());
             }
-            let space = format!("claim-{}", self.name);
-            seen = self.repo.fetch_one(&space, &self.reference()).await?;
-            self.repo.forget(&space).await?;
-            if let Some(theirs) = &seen {
-                self.check_takeable(&self.repo.message(theirs).await?)?;
+            let (commit, holder) = self.read().await?.unzip();
+            if let Some(holder) = &holder {
+                self.check_takeable(holder.as_ref()).inspect_err(|_| self.lapse())?;
             }
+            // Whoever had it meanwhile may have done the work, and this Run would do it again.
+            if ours.is_some() && !self.is_ours(holder.flatten().as_ref()) {
+                self.lapse();
+                bail!(Claimed(Problem::new(
+                    format!("somebody took over the Claim on {}", self.name),
+                    "See on GitHub what has become of the work.",
+                )));
+            }
+            seen = commit;
         }
         bail!("origin does not take the Claim on {}", self.name)
     }
 
-    /// We hold this state folder's lock, so a Claim from the same folder is a dead one.
-    fn check_takeable(&self, message: &str) -> Result<(), Claimed> {
-        let who = match serde_json::from_str::<Holder>(message) {
-            Ok(holder) if holder.state == self.state || holder.until < Timestamp::now() => {
-                return Ok(());
-            }
-            Ok(Holder { host, pid, until, .. }) => {
+    fn lapse(&self) {
+        self.until.set(Timestamp::UNIX_EPOCH);
+    }
+
+    /// Deletes the ref if it is ours. A push that was cut short may have moved it from `known`.
+    async fn end(&self, known: Option<&Sha>) -> Result<()> {
+        let reference = self.reference();
+        if known.is_some() && self.repo.swap(&reference, known, None).await? == Pushed::Yes {
+            return Ok(());
+        }
+        if let Some((commit, holder)) = self.read().await?
+            && self.is_ours(holder.as_ref())
+        {
+            self.repo.swap(&reference, Some(&commit), None).await?;
+        }
+        Ok(())
+    }
+
+    /// The Claim on origin, with its holder if this version can read that.
+    async fn read(&self) -> Result<Option<(Sha, Option<Holder>)>> {
+        let space = format!("claim-{}", self.name);
+        self.repo.clear_fetch_locks(&space);
+        let commit = self.repo.fetch_one(&space, &self.reference()).await?;
+        self.repo.forget(&space).await?;
+        let Some(commit) = commit else { return Ok(None) };
+        let holder = serde_json::from_str(&self.repo.message(&commit).await?).ok();
+        Ok(Some((commit, holder)))
+    }
+
+    /// We hold this state folder's lock, so a Claim from the same folder is ours or a dead one.
+    fn is_ours(&self, holder: Option<&Holder>) -> bool {
+        holder.is_some_and(|holder| holder.state == self.state)
+    }
+
+    fn check_takeable(&self, holder: Option<&Holder>) -> Result<(), Claimed> {
+        let who = match holder {
+            _ if self.is_ours(holder) => return Ok(()),
+            Some(holder) if holder.until < Timestamp::now() => return Ok(()),
+            Some(Holder { host, pid, until, .. }) => {
                 format!("process {pid} on {host}, with a lease until {until:.0}")
             }
-            Err(_) => "a holder that this version cannot read".to_owned(),
+            None => "a holder that this version cannot read".to_owned(),
         };
         Err(Claimed(Problem::new(
             format!("{} is claimed by {who}", self.name),
@@ -178,5 +223,17 @@ impl Lease {
                 self.reference()
             ),
         )))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_claim_of_format_1_is_read_whole() {
+        let message = include_str!("../../tests/fixtures/claim-1.json").trim_end();
+        let holder: Holder = serde_json::from_str(message).unwrap();
+        assert_eq!(serde_json::to_string(&holder).unwrap(), message);
     }
 }

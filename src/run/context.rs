@@ -1,6 +1,6 @@
 //! What all Runs of one process share.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::path::Path;
 use std::rc::Rc;
@@ -45,6 +45,7 @@ pub struct Context {
     latest: RefCell<Rc<Settings>>,
     overview: OnceCell<Overview>,
     agent: OnceCell<Agent>,
+    warned: Cell<bool>,
     surveys: RefCell<HashMap<String, (Instant, Shared<Survey>)>>,
 }
 
@@ -89,6 +90,7 @@ impl Context {
             latest: settings.into(),
             overview: OnceCell::new(),
             agent: OnceCell::new(),
+            warned: Cell::default(),
             surveys: RefCell::default(),
         }))
     }
@@ -177,10 +179,15 @@ impl Context {
         Ok(tip)
     }
 
-    /// The Run on an issue that this state folder could resume.
-    pub fn unfinished(&self, number: Number) -> Option<State> {
+    /// This state folder's latest Run on an issue or pull request.
+    pub fn latest_run(&self, number: Number) -> Option<State> {
         let entries = journal::read(&self.state.run(&self.github.repository, number).journal());
-        entries.ok().and_then(|entries| State::replay(&entries)).filter(State::is_resumable)
+        entries.ok().and_then(|entries| State::replay(&entries))
+    }
+
+    /// The same, if it could be resumed.
+    pub fn unfinished(&self, number: Number) -> Option<State> {
+        self.latest_run(number).filter(State::is_resumable)
     }
 
     /// The agent, once it and the sandbox have been found to work.
@@ -191,15 +198,19 @@ impl Context {
                 async { if settings.sandbox.enabled { Sandbox::probe().await } else { Ok(()) } };
             let (agent_works, sandbox_works) = futures::join!(agent.check(), sandbox);
             agent_works.and(sandbox_works)?;
-            if !settings.sandbox.enabled && settings.validate.enabled {
-                self.terminal.say("No sandbox: the Completion gate runs no proofs, so a behavioral criterion will be inconclusive");
-            }
             if crate::ci::survey::own_run().is_some() {
                 self.terminal.announce("warning: pushes made with GITHUB_TOKEN start no CI. On a runner, give the checkout and gh a personal or app token.");
             }
             anyhow::Ok(agent)
         };
         self.agent.get_or_try_init(check).await
+    }
+
+    /// Says once, for all Runs on issues, what the lack of a sandbox costs them.
+    pub fn warn_of_missing_proofs(&self, settings: &Settings) {
+        if !settings.sandbox.enabled && settings.validate.enabled && !self.warned.replace(true) {
+            self.terminal.say("No sandbox: the Completion gate runs no proofs, so a behavioral criterion will be inconclusive");
+        }
     }
 
     /// The sandbox for sessions, set-up, gates and hooks, if it is on.

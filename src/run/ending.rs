@@ -111,6 +111,10 @@ impl Ending {
         Self::short(outcome, problem.cause, &problem.next)
     }
 
+    pub fn claim_lost(problem: Problem) -> Self {
+        Self::of_problem(Outcome::NeedsAttention, problem).leaving(Leave::Alone)
+    }
+
     pub fn changed_nothing(kind: SessionKind, explanation: &str) -> Self {
         let said = text::clip(explanation.trim(), 1500);
         Self::failed(

@@ -271,3 +271,24 @@ pub enum MergeAnswer {
     Unclear(String),
     Ejected(String),
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::journal;
+    use crate::run::state::State;
+
+    /// These were written by Runs, and every later release must read them. Never edit one.
+    #[test]
+    fn journals_of_format_1_open_whole() {
+        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/journals-1");
+        let paths: Vec<_> =
+            std::fs::read_dir(folder).unwrap().map(|file| file.unwrap().path()).collect();
+        assert!(!paths.is_empty());
+        for path in paths {
+            let (entries, text) =
+                (journal::read(&path).unwrap(), std::fs::read_to_string(&path).unwrap());
+            assert_eq!(entries.len(), text.lines().count() - 1, "{path:?}");
+            assert!(State::replay(&entries).is_some_and(|state| state.ended.is_some()), "{path:?}");
+        }
+    }
+}

@@ -104,9 +104,14 @@ async fn plan(
     let (repository, clone) =
         (context.github.repository.clone(), context.repo.common_dir().to_owned());
     let mut worktree = context.state.worktree(&repository, &clone, &local_branch);
-    // The user may have checked the branch out, to look at it.
-    if context.repo.checked_out_at(&local_branch).await?.is_some_and(|folder| folder != worktree) {
-        local_branch += "-run";
+    // The user may have checked the branch out to look at it, now or during an earlier Run.
+    let spare = format!("{local_branch}-run");
+    let (checked_out, spare_has_work) = futures::try_join!(
+        context.repo.checked_out_at(&local_branch),
+        context.repo.has_work_on(&spare)
+    )?;
+    if spare_has_work || checked_out.is_some_and(|folder| folder != worktree) {
+        local_branch = spare;
         worktree = context.state.worktree(&repository, &clone, &local_branch);
     }
     Ok(Plan {

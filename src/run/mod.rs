@@ -9,6 +9,7 @@ mod driver;
 pub mod ending;
 pub mod event;
 pub mod facts;
+pub mod haste;
 mod intake;
 pub mod next;
 pub mod plan;

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::claim::{Claim, Claimed};
@@ -11,11 +11,12 @@ use super::event::{Event, Start};
 use super::intake::{Intake, intake};
 use super::plan::{Goal, Plan, Role};
 use super::record::Run;
-use super::state::State;
+use super::state::{Stage, State};
 use super::{Kind, Request};
 use crate::git::{Found, Repo, Tips, Wanted, Worktree};
-use crate::github::{PullState, PullStatus};
-use crate::journal::{self, Entry, Lock};
+use crate::github::{PullRef, PullState, PullStatus};
+use crate::ids::Number;
+use crate::journal::{self, Lock};
 use crate::settings::Settings;
 
 /// A Run that holds its Claim and has begun its Journal.
@@ -43,6 +44,13 @@ struct Checked {
     pull: Option<PullStatus>,
 }
 
+struct Prepared {
+    checked: Checked,
+    claim: Claim,
+    first: Event,
+    missed: Option<PullRef>,
+}
+
 pub async fn start(context: &Rc<Context>, request: Request) -> Result<Started> {
     let (repository, number) = (&context.github.repository, request.number);
     let lock_path = context.state.run_lock(repository, number);
@@ -59,25 +67,28 @@ pub async fn start(context: &Rc<Context>, request: Request) -> Result<Started> {
     if prepared.is_err() {
         let _ = context.repo.forget(&space(number)).await;
     }
-    let (Checked { repo, settings, site, pull }, claim, first) = prepared?;
-    let open = |entries: Vec<Entry>| {
+    let Prepared { checked: Checked { repo, settings, site, pull }, claim, first, missed } =
+        prepared?;
+    let open = || {
         let resumed = matches!(first, Event::Resumed { .. });
         if !resumed {
             folder.retire()?;
         }
-        Run::open(
-            context,
-            repo,
-            settings,
-            folder,
-            if resumed { entries } else { Vec::new() },
-            first,
-        )
+        let earlier = if resumed { entries } else { Vec::new() };
+        let run = Run::open(context, repo, settings, folder, earlier, first)?;
+        missed.map(|pull| run.record(Event::Opened { pull })).transpose()?;
+        Ok(run)
     };
-    let run = match open(entries) {
+    let run = match open() {
         Ok(run) => run,
-        Err(error) => return claim.release().await.and(Err(error)),
+        Err(error) => {
+            let _ = claim.release().await;
+            return Err(error);
+        }
     };
+    if run.plan.is_on_issue() {
+        context.warn_of_missing_proofs(&run.settings);
+    }
     let slot = match request.kind {
         Kind::Ticket { slot, .. } => Some(slot),
         _ => None,
@@ -90,49 +101,78 @@ async fn prepare(
     context: &Context,
     request: &Request,
     earlier: Option<&State>,
-) -> Result<(Checked, Claim, Event)> {
+) -> Result<Prepared> {
     let goal = request.goal;
     let claim = async |checked: &Checked, plan: &Plan| {
+        ensure!(context.stop.requested().is_none(), "interrupted");
         Claim::take(context, &checked.repo, &plan.claim(), checked.settings.claim.lease).await
     };
     if let Some(state) = earlier.filter(|state| continues(state, request, context)) {
-        let number = state.progress.pull.as_ref().map(|pull| pull.number);
+        let missed = missed_pull(context, state).await?;
+        let number = state.progress.pull.as_ref().or(missed.as_ref()).map(|pull| pull.number);
         let checked = check(context, &state.plan, number).await?;
-        // The Journal may tell of work that the user has since discarded.
-        let has_work = !checked.site.found.is_nothing()
-            || checked.site.tips.branch.is_some()
-            || number.is_some();
-        if has_work || state.progress.first.is_some() {
+        if !has_lost_work(state, &checked).await? {
             let claim = claim(&checked, &state.plan).await?;
-            return Ok((
-                checked,
-                claim,
-                Event::Resumed { goal, command: command(context, &state.plan, goal) },
-            ));
+            let first = Event::Resumed { goal, command: command(context, &state.plan, goal) };
+            return Ok(Prepared { checked, claim, first, missed });
         }
     }
     let Intake { plan, first, pull } = intake(context, request).await?;
-    let checked = check(context, &plan, pull.as_ref().map(|pull| pull.number)).await?;
+    let number = pull.as_ref().map(|pull| pull.number);
+    let checked = check(context, &plan, number).await?;
     let claim = claim(&checked, &plan).await?;
-    let same_branch = earlier.filter(|state| {
-        state.plan.branch == plan.branch
-            && (pull.is_some()
-                || checked.site.tips.branch.is_some()
-                || !checked.site.found.is_nothing())
-    });
+
+    // `run` and `repair` share a branch and its worktree, but not a Journal.
+    let other = if plan.is_on_issue() { number } else { issue_of(&plan.branch) };
+    let other = other.and_then(|number| context.latest_run(number));
+    let Site { found, tips, .. } = &checked.site;
+    let goes_on = pull.is_some() || tips.branch.is_some() || !found.is_nothing();
+    let before = (earlier.into_iter().chain(&other))
+        .filter(|state| goes_on && state.plan.claim() == plan.claim())
+        .max_by_key(|state| state.awake_since)
+        .map(|state| state.progress.clone())
+        .unwrap_or_default();
     let start = Start {
         goal,
         command: command(context, &plan, goal),
         first,
         pull: pull.map(|pull| pull.to_ref()),
-        hits: same_branch.map(|state| state.progress.hits.clone()).unwrap_or_default(),
-        not_work: same_branch
-            .filter(|_| checked.site.found.is_intact())
-            .map(|state| state.progress.not_work.clone())
-            .unwrap_or_default(),
+        hits: before.hits,
+        not_work: if found.is_intact() { before.not_work } else { Vec::new() },
         plan,
     };
-    Ok((checked, claim, Event::Started(Box::new(start))))
+    Ok(Prepared { checked, claim, first: Event::Started(Box::new(start)), missed: None })
+}
+
+fn issue_of(branch: &str) -> Option<Number> {
+    branch.strip_prefix("thirdshift/issue-")?.split('-').next()?.parse().ok().map(Number)
+}
+
+/// A pull request of the Run's branch that came and went while the Run was down.
+async fn missed_pull(context: &Context, state: &State) -> Result<Option<PullRef>> {
+    if state.progress.pull.is_some() {
+        return Ok(None);
+    }
+    let mut pulls = context.github.pulls_from(&state.plan.branch).await?;
+    pulls.retain(|pull| !pull.is_cross_repository);
+    let all_ended = pulls.iter().all(|pull| pull.state != PullState::Open);
+    Ok(pulls.first().filter(|_| all_ended).map(|pull| pull.to_ref()))
+}
+
+/// Whether the Journal tells of work that went with its worktree, or that the user discarded.
+async fn has_lost_work(state: &State, checked: &Checked) -> Result<bool> {
+    let (progress, Site { found, tips, .. }) = (&state.progress, &checked.site);
+    let only_ending_left = checked.pull.as_ref().is_some_and(|pull| pull.state != PullState::Open);
+    if found.is_intact() || progress.first.is_some() || only_ending_left {
+        return Ok(false);
+    }
+    let Some(tip) = found.bare_branch().or(tips.branch.as_ref()) else { return Ok(true) };
+    let reached = match &progress.work {
+        Some(work) if work.stage != Stage::Session && work.from == *tip => return Ok(true),
+        Some(work) => Some(&work.floor),
+        None => progress.head.as_ref(),
+    };
+    Ok(!checked.repo.contains(tip, reached.unwrap_or(tip)).await?)
 }
 
 fn continues(state: &State, request: &Request, context: &Context) -> bool {
@@ -147,15 +187,11 @@ fn continues(state: &State, request: &Request, context: &Context) -> bool {
     state.is_resumable() && same_job && !other_base && plan.clone.exists()
 }
 
-fn space(number: crate::ids::Number) -> String {
+fn space(number: Number) -> String {
     format!("run-{}", number.0)
 }
 
-async fn check(
-    context: &Context,
-    plan: &Plan,
-    pull: Option<crate::ids::Number>,
-) -> Result<Checked> {
+async fn check(context: &Context, plan: &Plan, number: Option<Number>) -> Result<Checked> {
     let repo = context.repo_at(&plan.clone).await?;
     let fork = match &plan.fork {
         Some(fork) => Some(repo.fork_url(&plan.repository, fork).await?),
@@ -168,8 +204,9 @@ async fn check(
         branch: Some(plan.branch.clone()),
         fork,
     };
+    repo.clear_fetch_locks(&wanted.space);
     let status = async {
-        match pull {
+        match number {
             Some(number) => context.github.pull_status(number).await.map(Some),
             None => Ok(None),
         }
@@ -189,7 +226,8 @@ async fn check(
     let settings = context.settings(&repo, &wanted.root, &tips.root).await?;
     let worktree =
         Worktree::new(Rc::clone(&repo), plan.worktree.clone(), plan.local_branch.clone());
-    let (found, agent) = futures::join!(worktree.find(&wanted.space), context.agent(&settings));
+    let (found, agent) =
+        futures::join!(worktree.find(&wanted.space, number), context.agent(&settings));
     let found = found?;
     agent?;
     Ok(Checked { repo, settings, site: Site { worktree, found, wanted, tips }, pull })

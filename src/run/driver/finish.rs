@@ -9,9 +9,10 @@ use super::Driver;
 use crate::git::{Pushed, Scratch};
 use crate::problem::Problem;
 use crate::report::summary::Summary;
-use crate::run::claim::Claim;
+use crate::run::claim::{Claim, Claimed};
 use crate::run::ending::{Ending, Leave, Outcome};
 use crate::run::event::{Event, Task};
+use crate::run::haste::unless_hurried;
 use crate::run::plan::{CLAIMED_LABEL, READY_LABEL, Role};
 
 impl Driver {
@@ -26,11 +27,20 @@ impl Driver {
             }
             let _ = task.await;
         }
-        let attached = self.worktree.attach();
+        let (stop, attached) = (&run.context.stop, self.worktree.attach());
+        // The Claim may have lapsed during the last step.
+        let lost = unless_hurried(stop, claim.confirm()).await.err();
+        let lost = lost.filter(|error| error.is::<Claimed>());
+        if let Some(lost) = lost.as_ref().filter(|_| ending.leave == Leave::Draft) {
+            ending = Ending::claim_lost(Problem::of(lost));
+        }
         if ending.leave == Leave::Draft {
-            // First, so that what is pushed next is never taken for finished work.
-            run.shrug("make the pull request a draft", self.make_draft().await);
-            if attached && let Err(error) = self.salvage().await {
+            let save = async {
+                // First, so that what is pushed next is never taken for finished work.
+                run.shrug("make the pull request a draft", self.make_draft().await);
+                if attached { self.salvage().await } else { Ok(()) }
+            };
+            if let Err(error) = unless_hurried(stop, save).await {
                 let cause = Problem::of(&error).cause;
                 ending.details.extend(
                     (ending.cause.as_ref() != Some(&cause))
@@ -49,14 +59,13 @@ impl Driver {
         (summary.resumable, summary.worktree) =
             (resumable, kept.then(|| run.plan.worktree.clone()));
 
-        let ours = claim.confirm().await.is_ok();
         let comment = async {
-            if ours && ending.leave != Leave::Untouched {
+            if lost.is_none() && ending.leave != Leave::Untouched {
                 self.update_comment(Some(&summary)).await;
             }
         };
         let labels = async {
-            if ours && run.plan.is_on_issue() {
+            if lost.is_none() && run.plan.is_on_issue() {
                 self.settle_issue(&summary).await;
             }
         };
@@ -67,14 +76,19 @@ impl Driver {
             );
             if attached && !kept {
                 run.shrug("remove the worktree", self.worktree.remove().await);
+            } else if !attached && ending.outcome == Outcome::Merged {
+                run.shrug("remove the local branch", self.remove_remains().await);
             }
             if ending.outcome == Outcome::Merged {
                 run.shrug("delete the branch", self.delete_branch().await);
             }
             run.shrug("remove fetched refs", run.repo.forget(&self.wanted.space).await);
         };
-        futures::join!(comment, labels, local);
-        run.shrug("release the Claim", claim.release().await);
+        let let_go = async {
+            futures::join!(comment, labels, local);
+            claim.release().await
+        };
+        run.shrug("release the Claim", unless_hurried(stop, let_go).await);
         run.shrug(
             "record the ending",
             run.record(Event::Ended { summary: Box::new(summary.clone()) }),
@@ -83,6 +97,13 @@ impl Driver {
     }
 
     async fn make_draft(&self) -> Result<()> {
+        // The request that opened it may have been cut short after it arrived.
+        let unheard_of = self.run.progress().opening && self.run.progress().pull.is_none();
+        if unheard_of
+            && let Some(pull) = self.github().open_pull_from(&self.run.plan.branch).await?
+        {
+            self.run.record(Event::Opened { pull: pull.to_ref() })?;
+        }
         let pull = self.run.progress().pull.clone().filter(|_| self.run.plan.is_on_issue());
         if let Some(pull) = pull.filter(|_| !self.is_still_draft()) {
             self.github().make_draft(&pull).await?;
@@ -117,8 +138,11 @@ impl Driver {
         let head = self.fit_head().await?;
         // The work matters more than the record of it: a full disk must not stop the push.
         let _ = self.run.record(Event::Salvaged { head: head.clone(), hits, left_out });
-        if !self.origin_has(&head).await? && self.push_head(head).await? == Pushed::Overtaken {
-            anyhow::bail!("somebody else has pushed to {}", self.run.plan.branch);
+        if !self.origin_has(&head).await? {
+            let pushed = self.push_head(head.clone()).await;
+            if !self.origin_has(&head).await? && pushed? == Pushed::Overtaken {
+                anyhow::bail!("somebody else has pushed to {}", self.run.plan.branch);
+            }
         }
         committed
     }
@@ -142,6 +166,16 @@ impl Driver {
         Ok(clean && self.origin_has(&self.worktree.head().await?).await?)
     }
 
+    /// Finishes the removal of a worktree that a kill cut short.
+    async fn remove_remains(&self) -> Result<()> {
+        for tip in self.worktree.tips().await?.iter().flatten() {
+            if !self.origin_has(tip).await? {
+                return Ok(());
+            }
+        }
+        self.worktree.remove().await
+    }
+
     /// Closes a merged issue and takes off the labels. Pickup leaves an issue alone until it is relabelled.
     async fn settle_issue(&self, summary: &Summary) {
         let (run, github, number) = (&self.run, self.github(), self.run.plan.number);
@@ -163,9 +197,10 @@ impl Driver {
     async fn delete_branch(&self) -> Result<()> {
         let plan = &self.run.plan;
         let merged = self.run.progress().merge.as_ref().map(|merge| merge.head.clone());
+        let Some(head) = merged.filter(|_| plan.fork.is_none()) else { return Ok(()) };
         let shared = matches!(plan.role, Role::Adopted { .. } | Role::Spec)
             && self.github().is_base_of_open_pulls(&plan.branch).await?;
-        if let Some(head) = merged.filter(|_| plan.fork.is_none() && !shared) {
+        if !shared {
             self.run.repo.swap(&format!("refs/heads/{}", plan.branch), Some(&head), None).await?;
         }
         Ok(())

@@ -8,7 +8,7 @@ mod work;
 
 use std::rc::Rc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::JoinHandle;
@@ -23,7 +23,9 @@ use super::record::Run;
 use super::start::{Site, Started};
 use crate::git::{Found, Tips, Wanted, Worktree};
 use crate::github::GitHub;
+use crate::ids::Sha;
 use crate::problem::Problem;
+use crate::report::some_of;
 use crate::report::summary::Summary;
 use crate::spec;
 
@@ -81,10 +83,12 @@ pub async fn drive(started: Started) -> Summary {
     let (ending, ()) = futures::join!(driver.repair_loop(&claim), label);
     survey.abort();
     let ending = match (ending, run.context.stop.requested()) {
-        (Ok(ending), _) => ending,
-        (Err(error), _) if error.is::<Claimed>() => {
-            Ending::of_problem(Outcome::NeedsAttention, Problem::of(&error)).leaving(Leave::Alone)
+        // A shutdown signals the agent too, whose death then looks like a failure.
+        (Ok(Ending { outcome: Outcome::Failed, leave: Leave::Draft, .. }), Some(_)) => {
+            Ending::interrupted()
         }
+        (Ok(ending), _) => ending,
+        (Err(error), _) if error.is::<Claimed>() => Ending::claim_lost(Problem::of(&error)),
         (Err(_), Some(_)) => Ending::interrupted(),
         (Err(error), None) => Ending::of_problem(Outcome::Failed, Problem::of(&error)),
     };
@@ -129,11 +133,18 @@ impl Driver {
             Step::Session => return self.session().await,
             Step::Inspect => return self.inspect().await,
             Step::Gate => return self.gate().await,
-            Step::Prepare => self.prepare().await?,
-            Step::Begin(task) => self.begin(task).await?,
+            Step::Prepare => {
+                self.prepare().await?;
+                self.recall_push()?
+            }
+            Step::Begin(task) => {
+                self.begin(task).await?;
+                self.pin_work().await?
+            }
             Step::Commit => self.commit().await?,
             Step::Refresh => self.refresh().await?,
             Step::MergeIn { upstream, tip, counted } => {
+                self.make_way(&tip).await?;
                 self.merge_in(upstream, tip, counted).await?
             }
             Step::Describe => self.describe().await?,
@@ -160,6 +171,31 @@ impl Driver {
             Step::ConfirmEjection => self.confirm_ejection().await?,
         }
         Ok(None)
+    }
+
+    /// Records a push that arrived although the process that sent it never heard so.
+    fn recall_push(&self) -> Result<()> {
+        let head = Some(self.head());
+        let unheard_of = self.tips.branch == head && self.run.progress().on_origin != head;
+        if unheard_of { self.run.record(Event::Pushed { head: self.head() }) } else { Ok(()) }
+    }
+
+    /// The task's work is told from the tree that it began with, even after a restart.
+    async fn pin_work(&self) -> Result<()> {
+        let tree = self.run.progress().work.as_ref().map(|work| work.tree.clone());
+        self.worktree.pin(&tree.context("no task is under way")?).await
+    }
+
+    /// What was left out of the commits, or made by the set-up command, must not stop a merge.
+    async fn make_way(&self, tip: &Sha) -> Result<()> {
+        let keep = self.run.folder.path().join("set-aside").join(tip.short());
+        let moved = self.worktree.make_way(tip, &keep).await?;
+        if !moved.is_empty() {
+            let files = some_of(moved.iter().map(String::as_str));
+            self.run
+                .say(&format!("The merge would overwrite {files}: moved to {}", keep.display()));
+        }
+        Ok(())
     }
 
     async fn run_tickets(&mut self) -> Flow {
