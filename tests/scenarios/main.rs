@@ -60,9 +60,13 @@ macro_rules! scenarios {
 mod adoption;
 mod architect;
 mod base_fix;
+mod claims;
 mod completion;
+mod crashes;
 mod endings;
 mod evidence;
+mod guard;
+mod interruptions;
 mod merging;
 mod outages;
 mod pickup;
@@ -74,11 +78,13 @@ mod real_agents;
 mod real_cli;
 mod repair_loop;
 mod runner;
+mod salvage;
 mod settings;
 mod setup;
 mod simulation;
 mod specs;
 mod status;
+mod sweep;
 mod trust;
 mod upstream;
 mod verdict;
@@ -87,9 +93,13 @@ const FILES: &[&[Scenario]] = &[
     adoption::SCENARIOS,
     architect::SCENARIOS,
     base_fix::SCENARIOS,
+    claims::SCENARIOS,
     completion::SCENARIOS,
+    crashes::SCENARIOS,
     endings::SCENARIOS,
     evidence::SCENARIOS,
+    guard::SCENARIOS,
+    interruptions::SCENARIOS,
     merging::SCENARIOS,
     outages::SCENARIOS,
     pickup::SCENARIOS,
@@ -99,11 +109,13 @@ const FILES: &[&[Scenario]] = &[
     real_agents::SCENARIOS,
     repair_loop::SCENARIOS,
     runner::SCENARIOS,
+    salvage::SCENARIOS,
     settings::SCENARIOS,
     setup::SCENARIOS,
     simulation::SCENARIOS,
     specs::SCENARIOS,
     status::SCENARIOS,
+    sweep::SCENARIOS,
     trust::SCENARIOS,
     upstream::SCENARIOS,
     verdict::SCENARIOS,

@@ -9,6 +9,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::{PermissionsExt, symlink};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{MutexGuard, TryLockError};
@@ -48,6 +49,7 @@ pub struct Stage {
     server: Server,
     root: tempfile::TempDir,
     product: PathBuf,
+    door: Door,
     environment: RefCell<BTreeMap<String, OsString>>,
     folder: RefCell<PathBuf>,
     settings: RefCell<Table>,
@@ -78,6 +80,7 @@ impl Stage {
         let stage = Self {
             server: Server::start(hub, &at("tools/hub.sock"), http_socket.as_deref()),
             product: product.into(),
+            door,
             environment: RefCell::default(),
             folder: at("").into(),
             settings: RefCell::default(),
@@ -88,6 +91,16 @@ impl Stage {
         };
         stage.furnish(http_socket);
         stage
+    }
+
+    /// Plays one of a scenario's many cases on a new stage, which must see no breach either.
+    pub fn apart<T>(&self, case: &str, play: impl FnOnce(&Stage) -> T) -> T {
+        let stage = Self::new(&self.product, self.door);
+        let why = match (catch_unwind(AssertUnwindSafe(|| play(&stage))), stage.breaches()) {
+            (Ok(result), breaches) if breaches.is_empty() => return result,
+            (_, breaches) => format!("{case} failed, with the breaches {breaches:?}"),
+        };
+        panic!("{why}\n{}", stage.transcript())
     }
 
     fn furnish(&self, http_socket: Option<PathBuf>) {

@@ -7,7 +7,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, setrlimit};
 
 use super::{Ending, Stage};
 use crate::hub::{Breach, Hub};
@@ -77,9 +77,25 @@ impl Stage {
     }
 
     pub fn start(&self, line: &str) -> Running<'_> {
+        self.spawn(self.command(line))
+    }
+
+    /// The kernel kills it in the very write that would take any file past this size.
+    pub fn run_until_a_file_has(&self, bytes: u64, line: &str) -> Ending<'_> {
+        let mut command = self.command(line);
+        let limit = |most| Rlimit { current: Some(most), maximum: Some(most) };
+        let confine = move || {
+            setrlimit(Resource::Core, limit(0))?;
+            Ok(setrlimit(Resource::Fsize, limit(bytes))?)
+        };
+        // SAFETY: it makes two system calls and nothing else.
+        unsafe { command.pre_exec(confine) };
+        self.spawn(command).wait()
+    }
+
+    fn spawn(&self, mut command: Command) -> Running<'_> {
         let folder = self.folder.borrow().clone();
         let checkout = self.checkout_state(&folder);
-        let mut command = self.command(line);
         // Locked until the process is known, so that even its first request can have it killed.
         let mut hub = self.hub();
         let output = self.path(&format!("command-{}", hub.processes.len() + 1));
