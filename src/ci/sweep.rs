@@ -38,10 +38,7 @@ pub async fn sweep(
     let (github, head) = (&context.github, &pull.head_ref_oid);
     let mut believed = Vec::new();
     for comment in comments {
-        if comment.viewer_did_author
-            || comment.author.as_ref().is_some_and(|author| author.is_actions())
-            || github.by_writer(comment).await?
-        {
+        if github.may_post_verdicts(comment).await? {
             believed.push(comment);
         }
     }

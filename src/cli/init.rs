@@ -22,8 +22,13 @@ pub struct Args {
 }
 
 pub(super) async fn init(console: &Console, args: Args) -> Result<ExitCode> {
-    let repo =
-        Repo::find(&std::env::current_dir()?, Default::default(), console.stop.clone()).await?;
+    let repo = Repo::find(
+        &std::env::current_dir()?,
+        Default::default(),
+        console.stop.clone(),
+        console.terminal.clone(),
+    )
+    .await?;
     let top = repo.top_level().await?;
     let (proposal, path) = (Proposal::for_project(&top), top.join(REPOSITORY_FILE));
     let text = proposal.file();

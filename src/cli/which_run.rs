@@ -74,8 +74,13 @@ pub(super) async fn choose<T>(
 }
 
 async fn origin(console: &Console) -> Result<Repository> {
-    Repo::find(&std::env::current_dir()?, Default::default(), console.stop.clone())
-        .await?
-        .origin()
-        .await
+    Repo::find(
+        &std::env::current_dir()?,
+        Default::default(),
+        console.stop.clone(),
+        console.terminal.clone(),
+    )
+    .await?
+    .origin()
+    .await
 }

@@ -119,6 +119,28 @@ impl Repo {
         }
     }
 
+    /// A commit that has both, unless they conflict. It needs no checkout, and runs no hook.
+    pub async fn clean_merge(
+        &self,
+        ours: &Sha,
+        theirs: &Sha,
+        message: &str,
+    ) -> Result<Option<Sha>> {
+        for (newer, older) in [(ours, theirs), (theirs, ours)] {
+            if self.contains(newer, older).await? {
+                return Ok(Some(newer.clone()));
+            }
+        }
+        let TrialMerge { tree, conflicts } = self.trial_merge(ours, theirs).await?;
+        if !conflicts.is_empty() {
+            return Ok(None);
+        }
+        let commit =
+            self.git(["commit-tree", tree.as_str(), "-p", ours.as_str(), "-p", theirs.as_str()]);
+        let commit = commit.args(self.signs_commits().await?.then_some("-S")).stdin(message);
+        Ok(Some(Sha::new(line(commit).await?)))
+    }
+
     pub async fn file(&self, commit: &Sha, path: &str) -> Result<Option<Vec<u8>>> {
         Ok(self
             .files_under(commit, path, |found| found == path)

@@ -25,9 +25,10 @@ pub use scratch::Scratch;
 pub use worktree::Worktree;
 
 use crate::github::{Remote, Repository, api_host};
-use crate::ids::{Sha, component};
+use crate::ids::Sha;
 use crate::problem::Problem;
 use crate::process::{Command, LaunchError, Output, Stop};
+use crate::report::terminal::Terminal;
 use crate::settings::Settings;
 use crate::text;
 
@@ -39,6 +40,7 @@ pub struct Repo {
     common_dir: PathBuf,
     launch_dir: PathBuf,
     stop: Stop,
+    terminal: Terminal,
     settings: RefCell<Rc<Settings>>,
     /// git trips over a worktree that is half made or half removed.
     worktree_list: tokio::sync::Mutex<()>,
@@ -153,7 +155,12 @@ fn names(output: &[u8]) -> Vec<String> {
 
 impl Repo {
     /// The clone that `folder` lies in.
-    pub async fn find(folder: &Path, settings: Rc<Settings>, stop: Stop) -> Result<Self> {
+    pub async fn find(
+        folder: &Path,
+        settings: Rc<Settings>,
+        stop: Stop,
+        terminal: Terminal,
+    ) -> Result<Self> {
         let version = git(&settings).arg("--version").output();
         let found = git(&settings)
             .cwd(folder)
@@ -180,6 +187,7 @@ impl Repo {
             common_dir: found.stdout_text().into(),
             launch_dir: folder.to_owned(),
             stop,
+            terminal,
             settings: settings.into(),
             worktree_list: Default::default(),
             catching_up: Default::default(),
@@ -303,16 +311,16 @@ impl Repo {
         Ok(())
     }
 
+    async fn signs_commits(&self) -> Result<bool> {
+        let setting = maybe(self.git(["config", "--type=bool", "commit.gpgsign"])).await?;
+        Ok(setting.is_some_and(|value| value == "true"))
+    }
+
     pub async fn is_branch_name(&self, name: &str) -> Result<bool> {
         Ok(!name.starts_with('-')
             && maybe(self.git(["check-ref-format", &format!("refs/heads/{name}")]))
                 .await?
                 .is_some())
-    }
-
-    /// Only for the one process that fetches into this space.
-    pub fn clear_fetch_locks(&self, space: &str) {
-        clear_locks_in(&self.common_dir.join("refs/thirdshift/fetched").join(component(space)));
     }
 
     async fn set_ref(&self, name: &str, to: &Sha) -> Result<()> {

@@ -123,7 +123,13 @@ impl Repo {
             if output.success() || !may_pass(&output) || !patience.again(&self.stop).await {
                 return Ok(output);
             }
-            tracing::debug!("git is trying again after: {}", complaint(&output));
+            if patience.tries == 3 {
+                let why = text::one_line(&complaint(&output));
+                self.terminal.say(&format!(
+                    "git cannot reach origin ({}); trying again",
+                    text::clip(&why, 300)
+                ));
+            }
         }
     }
 
@@ -137,6 +143,11 @@ impl Repo {
             command(options).deadline(deadline.get())
         })
         .await
+    }
+
+    /// Only for the one process that fetches into this space.
+    pub fn clear_fetch_locks(&self, space_name: &str) {
+        super::clear_locks_in(&self.common_dir.join(space(space_name)));
     }
 
     async fn fetch_refs(&self, remote: &str, refspecs: &[String]) -> Result<()> {

@@ -78,9 +78,7 @@ impl Worktree {
             .git(["rev-list", "--reverse", "--topo-order", head.as_str(), "--not"])
             .args(published.iter().map(|sha| sha.as_str()));
         let ids: Vec<String> = line(list.arg("--")).await?.lines().map(str::to_owned).collect();
-        let signs = maybe(self.git(["config", "--type=bool", "commit.gpgsign"]))
-            .await?
-            .is_some_and(|value| value == "true");
+        let signs = self.repo.signs_commits().await?;
         let mut rewritten: HashMap<String, String> = HashMap::new();
         for (id, raw) in ids.iter().zip(self.repo.objects(&ids).await?) {
             let raw = String::from_utf8_lossy(&raw);

@@ -188,6 +188,25 @@ impl Worktree {
         self.hooks.replace(Some((sandbox, scripts)));
     }
 
+    /// Whether a submodule has changes or commits of its own, which only this worktree holds.
+    pub async fn has_work_in_submodules(&self) -> Result<bool> {
+        if !self.git_dir().join("modules").exists() {
+            return Ok(false);
+        }
+        const NONE: &str =
+            r#"test -z "$(git status --porcelain; git rev-list -1 HEAD --not --remotes)""#;
+        // git obeys a submodule's own config, which a session can write.
+        let sandbox = self.hooks.borrow().as_ref().map(|(sandbox, _)| sandbox.clone());
+        let ask = self.repo.bare().cwd(&self.path).args([
+            "submodule",
+            "--quiet",
+            "foreach",
+            "--recursive",
+            NONE,
+        ]);
+        Ok(!ask.sandbox(sandbox.as_ref()).output().await?.success())
+    }
+
     /// git with the repository's hooks, which run in the sandbox while git itself does not.
     pub(super) async fn with_hooks(&self) -> Result<Command> {
         const HOOKS: [&str; 7] = [

@@ -147,7 +147,7 @@ impl GitHub {
             let changing = listing.runs.iter().filter(|run| !run.state.is_finished()).count();
             let requests =
                 if self.checks.needs_rest.get() { changing.max(1) + pages } else { pages };
-            100 * requests + 1 + self.suites_to_ask()
+            100 * requests + 3 + self.suites_to_ask()
         };
         (listings.map(per_head).sum::<usize>() / 100).max(1) as u32
     }

@@ -126,6 +126,12 @@ impl GitHub {
         Ok(writes.unwrap_or(matches!(association, Some("OWNER" | "COLLABORATOR"))))
     }
 
+    /// Our own comments, a writer's, and those of the repository's workflows.
+    pub async fn may_post_verdicts(&self, comment: &Comment) -> Result<bool> {
+        let by_actions = comment.author.as_ref().is_some_and(Actor::is_actions);
+        Ok(comment.viewer_did_author || by_actions || self.by_writer(comment).await?)
+    }
+
     pub async fn by_writer(&self, comment: &Comment) -> Result<bool> {
         let author = comment.author.as_ref();
         let own = comment.viewer_did_author && author.is_some_and(|author| !author.is_bot());

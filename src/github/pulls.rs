@@ -11,14 +11,23 @@ use super::{Comment, Error, GitHub, It, Named, PAGE_INFO, Page, Result, is_refus
 use crate::ids::{Number, Sha};
 use crate::run::next::Green;
 
-/// Pull requests and issues are read side by side, so fields that differ in type have aliases.
-pub(super) const PULL: &str = "id number url title body state isDraft createdAt baseRefName headRefName headRefOid
-    isCrossRepository maintainerCanModify headRepository { name: nameWithOwner viewerPermission }
+macro_rules! draft_history {
+    () => {
+        "
     readied: timelineItems(last: 1, itemTypes: [READY_FOR_REVIEW_EVENT]) { nodes { ... on ReadyForReviewEvent { it: createdAt } } }
-    drafted: timelineItems(last: 1, itemTypes: [CONVERT_TO_DRAFT_EVENT]) { nodes { ... on ConvertToDraftEvent { it: createdAt } } }";
+    drafted: timelineItems(last: 1, itemTypes: [CONVERT_TO_DRAFT_EVENT]) { nodes { ... on ConvertToDraftEvent { it: createdAt } } }"
+    };
+}
 
-pub(super) const PULL_STATUS: &str = "state isDraft baseRefName headRefOid reviewDecision
-    isMergeQueueEnabled isInMergeQueue headRef { it: target { it: oid } } baseRef { it: target { it: oid } }";
+/// Pull requests and issues are read side by side, so fields that differ in type have aliases.
+pub(super) const PULL: &str = concat!(
+    "id number url title body state isDraft createdAt baseRefName headRefName headRefOid
+    isCrossRepository maintainerCanModify headRepository { name: nameWithOwner viewerPermission }",
+    draft_history!()
+);
+
+pub(super) const PULL_STATUS: &str = concat!("state isDraft baseRefName headRefOid reviewDecision
+    isMergeQueueEnabled isInMergeQueue headRef { it: target { it: oid } } baseRef { it: target { it: oid } }", draft_history!());
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
@@ -107,6 +116,8 @@ pub struct PullStatus {
     pub lacks_review: bool,
     pub has_queue: bool,
     pub queued: bool,
+    pub drafted_at: Option<Timestamp>,
+    pub readied_at: Option<Timestamp>,
 }
 
 impl<'de> Deserialize<'de> for PullStatus {
@@ -123,6 +134,10 @@ impl<'de> Deserialize<'de> for PullStatus {
             is_in_merge_queue: bool,
             head_ref: Option<It<It<Sha>>>,
             base_ref: Option<It<It<Sha>>>,
+            #[serde(deserialize_with = "nodes")]
+            readied: Vec<It<Timestamp>>,
+            #[serde(deserialize_with = "nodes")]
+            drafted: Vec<It<Timestamp>>,
         }
         let raw = Raw::deserialize(from)?;
         Ok(Self {
@@ -135,6 +150,8 @@ impl<'de> Deserialize<'de> for PullStatus {
             lacks_review: raw.review_decision.is_some_and(|decision| decision != "APPROVED"),
             has_queue: raw.is_merge_queue_enabled,
             queued: raw.is_in_merge_queue,
+            drafted_at: raw.drafted.last().map(|event| event.it),
+            readied_at: raw.readied.last().map(|event| event.it),
         })
     }
 }

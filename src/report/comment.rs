@@ -7,12 +7,14 @@ use jiff::Timestamp;
 use super::summary::{Account, Summary, ValidationOutcome};
 use crate::ci::verdict::Verdict;
 use crate::gate::finding::{Finding, Kind};
-use crate::ids::Sha;
+use crate::gate::weakened::Hit;
+use crate::ids::{Sha, component};
 use crate::run::state::State;
 use crate::settings::Settings;
 use crate::text::{self, cell};
 
 pub const MARK: &str = "[ci] ";
+const HITS: &str = "<!-- thirdshift:weakened ";
 const MOST_STORY_LINES: usize = 50;
 /// Of GitHub's 65,536 characters, the criteria may take this many.
 const TABLE_BYTES: usize = 28_000;
@@ -23,6 +25,7 @@ pub struct Gist {
     head: Sha,
     verdict: Verdict,
     repairs: u32,
+    hits: usize,
     validation: ValidationOutcome,
 }
 
@@ -34,6 +37,7 @@ impl Gist {
             head,
             verdict,
             repairs: state.progress.repairs,
+            hits: state.progress.hits.len(),
             validation: Account::of(state).validation.outcome,
         })
     }
@@ -74,7 +78,9 @@ pub fn body(
         let hits =
             account.weakened.iter().take(30).map(|hit| format!("`{}`: {}", hit.path, hit.what));
         body.extend(hits.map(|hit| format!("- {}\n", cell(&hit, 200))));
-        body += "\n";
+        let first = &account.weakened[..account.weakened.len().min(10)];
+        let _ =
+            writeln!(body, "\n{HITS}{} -->\n", component(&serde_json::json!(first).to_string()));
     }
     match account.validation.outcome {
         ValidationOutcome::Judged(result) => {
@@ -94,6 +100,16 @@ pub fn body(
         let _ = writeln!(body, "- `{}` {}", at.strftime("%H:%M:%S"), cell(line, 250));
     }
     body + "\n</details>\n"
+}
+
+/// The first of the guard's hits, which hold the merge on any machine that carries the Run on.
+pub fn hits_in(body: &str) -> Vec<Hit> {
+    let read = || {
+        let encoded = body.strip_prefix(MARK)?.split_once(HITS)?.1.split_once(' ')?.0;
+        serde_json::from_str(&percent_encoding::percent_decode_str(encoded).decode_utf8_lossy())
+            .ok()
+    };
+    read().unwrap_or_default()
 }
 
 fn table(findings: &[Finding]) -> String {

@@ -81,7 +81,7 @@ pub fn line(event: &Event, plan: &Plan) -> Option<String> {
         },
         Event::Pushed { head } => format!("Pushed {}", head.short()),
         Event::Opened { pull } => format!("Opened {}", pull.url),
-        Event::Readied { .. } => "Marked the pull request ready for review".to_owned(),
+        Event::Readied { .. } => "The pull request is marked ready for review".to_owned(),
         Event::Judged { head, verdict: Verdict::Pending, .. } => {
             format!("Watching CI on {}", head.short())
         }
@@ -106,7 +106,8 @@ pub fn line(event: &Event, plan: &Plan) -> Option<String> {
             format!("GitHub refused the re-run: {refusal}")
         }
         Event::BaseFixStarted { checks } => format!("Base fix for {checks} on {}", plan.root),
-        Event::BaseFixEnded { result } => format!("Base fix: {result}"),
+        Event::BaseFixEnded { result: Some(result) } => format!("Base fix: {result}"),
+        Event::BaseFixEnded { result: None } => format!("No Base fix: {} has moved on", plan.root),
         Event::ValidationStarted { head, proofs_only: false } => {
             format!("Completion gate: validating {}", head.short())
         }

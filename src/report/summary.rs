@@ -35,9 +35,9 @@ pub struct Summary {
     pub worktree: Option<PathBuf>,
     pub ended_at: Timestamp,
     /// Pickup's Runs, and the issues that it did not take.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
     pub runs: Vec<Summary>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
     pub passed_over: Vec<PassedOver>,
 }
 
@@ -89,7 +89,7 @@ impl Account {
     pub fn of(state: &State) -> Self {
         let (plan, progress) = (&state.plan, &state.progress);
         let mut cost = progress.usage;
-        cost += progress.tickets_usage;
+        cost += progress.others_usage;
         let validation = progress
             .validation
             .as_ref()

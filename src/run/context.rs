@@ -60,8 +60,13 @@ impl Context {
         state: fn() -> Result<StateFolder>,
     ) -> Result<Rc<Self>> {
         let settings = Rc::new(layers.resolve(&Default::default())?);
-        let repo =
-            Repo::find(&std::env::current_dir()?, Rc::clone(&settings), stop.clone()).await?;
+        let repo = Repo::find(
+            &std::env::current_dir()?,
+            Rc::clone(&settings),
+            stop.clone(),
+            terminal.clone(),
+        )
+        .await?;
         let github = Rc::new(GitHub::new(
             repo.origin().await?,
             settings.github.clone(),
@@ -249,6 +254,8 @@ impl Context {
         if clone == self.repo.common_dir() {
             return Ok(Rc::clone(&self.repo));
         }
-        Ok(Repo::find(clone, self.latest_settings(), self.stop.clone()).await?.into())
+        Ok(Repo::find(clone, self.latest_settings(), self.stop.clone(), self.terminal.clone())
+            .await?
+            .into())
     }
 }

@@ -152,8 +152,12 @@ pub enum Event {
     BaseFixStarted {
         checks: String,
     },
+    BaseFixSpent {
+        usage: Usage,
+    },
+    /// With no result if the Base branch had moved on, so that none was needed.
     BaseFixEnded {
-        result: String,
+        result: Option<String>,
     },
 
     ValidationStarted {

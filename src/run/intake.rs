@@ -3,8 +3,9 @@
 use anyhow::{Result, bail};
 
 use super::context::Context;
+use super::ending::Outcome;
 use super::event::Task;
-use super::plan::{Brief, Plan, READY_LABEL, Role, issue_branch};
+use super::plan::{Brief, Plan, READY_LABEL, Role, issue_branch, issue_of};
 use super::{Kind, Request};
 use crate::github::{GitHub, Issue, Links, Pull, PullState, Subject};
 use crate::ids::Number;
@@ -74,14 +75,19 @@ pub async fn intake(context: &Context, request: &Request) -> Result<Intake> {
     };
     let root = match &request.kind {
         Kind::Ticket { spec, .. } => spec.base.clone(),
-        _ => base.clone(),
+        _ => root_of(context, &base).await?,
     };
-    // A ready pull request for this very text is an earlier Run's finished session, perhaps on another machine.
-    let implemented =
-        pull.as_ref().is_some_and(|pull| !pull.is_draft && description::is_for(&pull.body, &brief));
-    let first = match role {
-        Role::Spec => Task::SpecReview,
-        _ if implemented => Task::TakeOver,
+    // A description of this very text is a finished session's, perhaps on another machine.
+    let described = pull.as_ref().filter(|pull| description::is_for(&pull.body, &brief));
+    let failed_here = || {
+        let ended = context.latest_run(number).and_then(|state| state.ended);
+        ended.is_some_and(|summary| summary.outcome == Outcome::Failed)
+    };
+    let all_landed = links.sub_issues.iter().all(|ticket| ticket.closed);
+    let first = match (&role, described) {
+        (Role::Spec, Some(pull)) if !pull.is_draft && all_landed => Task::TakeOver,
+        (Role::Spec, _) => Task::SpecReview,
+        (_, Some(pull)) if !pull.is_draft || !failed_here() => Task::TakeOver,
         _ => Task::Implement,
     };
     let plan = Plan {
@@ -90,6 +96,17 @@ pub async fn intake(context: &Context, request: &Request) -> Result<Intake> {
         ..plan(context, number, role, brief, base, branch.clone(), branch).await?
     };
     Ok(Intake { plan, first, pull })
+}
+
+/// Agents write the Issue branches, so settings never come from one.
+async fn root_of(context: &Context, base: &str) -> Result<String> {
+    let by_agents = |branch: &str| issue_of(branch).is_some();
+    if !by_agents(base) {
+        return Ok(base.to_owned());
+    }
+    let theirs = context.github.open_pull_from(base).await?.map(|pull| pull.base_ref_name);
+    let default = context.overview().await?.default_branch().unwrap_or(base).to_owned();
+    Ok(theirs.filter(|branch| !by_agents(branch)).unwrap_or(default))
 }
 
 async fn plan(
@@ -230,7 +247,7 @@ async fn adopt(context: &Context, number: Number, subject: Option<Subject>) -> R
             "Open it from a branch of its own.",
         ));
     }
-    let ours = fork.is_none() && branch.starts_with("thirdshift/issue-");
+    let ours = fork.is_none() && issue_of(&branch).is_some();
     let local_branch = if ours { branch.clone() } else { format!("thirdshift/pr-{}", number.0) };
     let brief = Brief {
         title: text::one_line(&text::for_terminal(&pull.title)),
@@ -239,8 +256,12 @@ async fn adopt(context: &Context, number: Number, subject: Option<Subject>) -> R
     };
     let (role, base) =
         (Role::Adopted { opened_by_a_run: ours }, same_base(&pull, context.base.as_ref())?);
-    let plan =
-        Plan { fork, ..plan(context, number, role, brief, base, branch, local_branch).await? };
+    let root = root_of(context, &base).await?;
+    let plan = Plan {
+        fork,
+        root,
+        ..plan(context, number, role, brief, base, branch, local_branch).await?
+    };
     Ok(Intake { plan, first: Task::TakeOver, pull: Some(pull) })
 }
 

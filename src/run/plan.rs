@@ -105,3 +105,8 @@ pub fn issue_branch(issue: Number, nth: u32) -> String {
         _ => format!("thirdshift/issue-{}-{nth}", issue.0),
     }
 }
+
+/// The issue that an Issue branch is for.
+pub fn issue_of(branch: &str) -> Option<Number> {
+    branch.strip_prefix("thirdshift/issue-")?.split('-').next()?.parse().ok().map(Number)
+}

@@ -9,14 +9,17 @@ use super::claim::{Claim, Claimed};
 use super::context::Context;
 use super::event::{Event, Start};
 use super::intake::{Intake, intake};
-use super::plan::{Goal, Plan, Role};
+use super::plan::{Goal, Plan, READY_LABEL, Role, issue_of};
 use super::record::Run;
 use super::state::{Stage, State};
 use super::{Kind, Request};
+use crate::gate::weakened::Hit;
 use crate::git::{Found, Repo, Tips, Wanted, Worktree};
-use crate::github::{PullRef, PullState, PullStatus};
+use crate::github::{PullRef, PullState, PullStatus, Subject};
 use crate::ids::Number;
 use crate::journal::{self, Lock};
+use crate::problem::Problem;
+use crate::report::comment;
 use crate::settings::Settings;
 
 /// A Run that holds its Claim and has begun its Journal.
@@ -120,7 +123,13 @@ async fn prepare(
     let Intake { plan, first, pull } = intake(context, request).await?;
     let number = pull.as_ref().map(|pull| pull.number);
     let checked = check(context, &plan, number).await?;
+    let posted_hits = posted_hits(context, number).await?;
     let claim = claim(&checked, &plan).await?;
+    if matches!(request.kind, Kind::Picked(_))
+        && let Err(error) = ensure_still_ready(context, plan.number).await
+    {
+        return claim.release().await.and(Err(error));
+    }
 
     // `run` and `repair` share a branch and its worktree, but not a Journal.
     let other = if plan.is_on_issue() { number } else { issue_of(&plan.branch) };
@@ -137,15 +146,31 @@ async fn prepare(
         command: command(context, &plan, goal),
         first,
         pull: pull.map(|pull| pull.to_ref()),
-        hits: before.hits,
+        hits: if before.hits.is_empty() { posted_hits } else { before.hits },
         not_work: if found.is_intact() { before.not_work } else { Vec::new() },
         plan,
     };
     Ok(Prepared { checked, claim, first: Event::Started(Box::new(start)), missed: None })
 }
 
-fn issue_of(branch: &str) -> Option<Number> {
-    branch.strip_prefix("thirdshift/issue-")?.split('-').next()?.parse().ok().map(Number)
+/// Another machine's Run may have begun and ended between Pickup's look and the Claim.
+async fn ensure_still_ready(context: &Context, number: Number) -> Result<()> {
+    match context.github.subject(number).await? {
+        Some(Subject::Issue(issue)) if !issue.closed && issue.has_label(READY_LABEL) => Ok(()),
+        _ => Err(Claimed(Problem::new("it was taken meanwhile", "Nothing is left to do.")).into()),
+    }
+}
+
+/// What the weakened-test guard found on this pull request, on whichever machine.
+async fn posted_hits(context: &Context, pull: Option<Number>) -> Result<Vec<Hit>> {
+    let Some(pull) = pull else { return Ok(Vec::new()) };
+    for comment in context.github.comments(pull).await?.iter().rev() {
+        let hits = comment::hits_in(&comment.body);
+        if !hits.is_empty() && context.github.may_post_verdicts(comment).await? {
+            return Ok(hits);
+        }
+    }
+    Ok(Vec::new())
 }
 
 /// A pull request of the Run's branch that came and went while the Run was down.
@@ -183,7 +208,8 @@ fn continues(state: &State, request: &Request, context: &Context) -> bool {
         Kind::BaseFix { base, .. } => plan.base == *base,
         Kind::Issue | Kind::Picked(_) => plan.is_on_issue(),
     };
-    let other_base = context.base.as_ref().is_some_and(|base| *base != plan.root);
+    let other_base =
+        context.base.as_ref().is_some_and(|base| *base != plan.root && *base != plan.base);
     state.is_resumable() && same_job && !other_base && plan.clone.exists()
 }
 
@@ -237,7 +263,10 @@ async fn check(context: &Context, plan: &Plan, number: Option<Number>) -> Result
 fn command(context: &Context, plan: &Plan, goal: Goal) -> String {
     let (number, flags) = (plan.number.0, &context.flags);
     match (&plan.role, goal) {
-        (Role::Ticket { spec }, _) => format!("thirdshift run {}{flags}", spec.0),
+        (Role::Ticket { spec }, _) => {
+            let merges = context.latest_run(*spec).is_some_and(|spec| spec.goal == Goal::Merged);
+            format!("thirdshift {} {}{flags}", if merges { "merge-run" } else { "run" }, spec.0)
+        }
         (Role::Adopted { .. }, Goal::Ready) => format!("thirdshift repair {number}{flags}"),
         (Role::Adopted { .. }, Goal::Merged) => {
             format!("thirdshift repair {number} --merge{flags}")

@@ -82,7 +82,8 @@ pub struct Progress {
     pub moves: u32,
     pub last_counted_move: Option<(Timestamp, Sha)>,
     pub usage: Usage,
-    pub tickets_usage: Usage,
+    /// That of its Tickets, and of a Base fix that it ran.
+    pub others_usage: Usage,
 }
 
 /// A task whose result is not committed yet.
@@ -245,7 +246,9 @@ impl Progress {
             Event::WorktreeReady { on_origin } if self.first.is_some() => {
                 self.on_origin = on_origin.clone()
             }
-            Event::TicketEnded { usage, .. } => self.tickets_usage += *usage,
+            Event::TicketEnded { usage, .. } | Event::BaseFixSpent { usage } => {
+                self.others_usage += *usage
+            }
             Event::SetUpStarted { untracked, .. } => self.before_set_up = Some(untracked.clone()),
             Event::SetUpEnded { succeeded, left } => {
                 (self.set_up, self.before_set_up) = (*succeeded, None);
@@ -319,6 +322,7 @@ impl Progress {
                     self.unreviewed = Some((from, tip.clone()));
                     self.version += 1;
                     self.round_begins = true;
+                    self.gate.verified = false;
                 }
                 if *upstream == Upstream::Foreign {
                     self.on_origin = Some(tip.clone());
@@ -385,7 +389,7 @@ impl Progress {
                     (None, _) => {}
                 }
             }
-            Event::BaseFixEnded { result } => self.base_fix = Some(result.clone()),
+            Event::BaseFixEnded { result } => self.base_fix = result.clone(),
             Event::Validated { validation } => self.validation = Some(validation.clone()),
             Event::MergeAsked { head } => {
                 let earlier = self.merge.take().filter(|merge| merge.head == *head);

@@ -15,6 +15,7 @@ use crate::patience::pause;
 use crate::problem::Problem;
 use crate::run::claim::{Claim, Claimed};
 use crate::run::ending::Outcome;
+use crate::run::event::Event;
 use crate::run::plan::{Brief, Goal};
 use crate::run::record::Run;
 use crate::run::{self, Kind, Request};
@@ -24,16 +25,17 @@ const LABEL: &str = "base-fix";
 
 /// What came of each Base fix in this process, by the failing commit.
 #[derive(Default)]
-pub struct BaseFixes(RefCell<HashMap<Sha, Rc<OnceCell<String>>>>);
+pub struct BaseFixes(RefCell<HashMap<Sha, Rc<OnceCell<Option<String>>>>>);
 
 /// Returns, with what came of it, once the Base branch at `tip` is mended or cannot be.
-pub async fn base_fix(run: &Run, failures: &[Check], tip: &Sha) -> Result<String> {
+/// `None` if it has moved on by itself.
+pub async fn base_fix(run: &Run, failures: &[Check], tip: &Sha) -> Result<Option<String>> {
     let shared = Rc::clone(run.context.base_fixes.0.borrow_mut().entry(tip.clone()).or_default());
     shared.get_or_try_init(|| under_claim(run, failures, tip)).await.cloned()
 }
 
 /// Other processes wait on the Claim, and then find the Base branch moved or the issue held.
-async fn under_claim(run: &Run, failures: &[Check], tip: &Sha) -> Result<String> {
+async fn under_claim(run: &Run, failures: &[Check], tip: &Sha) -> Result<Option<String>> {
     let (context, name) = (&run.context, format!("base-fix:{}", run.plan.root));
     loop {
         let attempt = async {
@@ -53,10 +55,10 @@ async fn under_claim(run: &Run, failures: &[Check], tip: &Sha) -> Result<String>
     }
 }
 
-async fn mend(run: &Run, failures: &[Check], tip: &Sha) -> Result<String> {
+async fn mend(run: &Run, failures: &[Check], tip: &Sha) -> Result<Option<String>> {
     let (context, github, base) = (&run.context, &run.context.github, &run.plan.root);
     if context.visit(&format!("base-fix-{base}"), base).await?.0 != *tip {
-        return Ok(format!("{base} has moved on since {}", tip.short()));
+        return Ok(None);
     }
     let brief = brief(run, failures, tip);
     let issue = github.file_issue(&brief.title, &brief.body, LABEL, &mark(base, failures)).await?;
@@ -64,7 +66,9 @@ async fn mend(run: &Run, failures: &[Check], tip: &Sha) -> Result<String> {
     if let Some(Subject::Issue(filed)) = github.subject(number).await?
         && let Some(label) = holding_label(filed.labels())
     {
-        return Ok(format!("{url} is labelled {label}; take that off to have it tried again"));
+        return Ok(Some(format!(
+            "{url} is labelled {label}; take that off to have it tried again"
+        )));
     }
 
     let kind = Kind::BaseFix { base: base.clone(), mends: failures.to_vec(), brief };
@@ -73,17 +77,18 @@ async fn mend(run: &Run, failures: &[Check], tip: &Sha) -> Result<String> {
         Err(error) if error.is::<Claimed>() || context.stop.requested().is_some() => {
             return Err(error);
         }
-        Err(error) => return Ok(format!("{} ({url})", Problem::of(&error).cause)),
+        Err(error) => return Ok(Some(format!("{} ({url})", Problem::of(&error).cause))),
     };
+    run.record(Event::BaseFixSpent { usage: summary.account.cost })?;
     let told = format!("{} ({url})", summary.headline());
     match summary.outcome {
         Outcome::Interrupted => bail!("the Base fix was interrupted"),
-        outcome if outcome.reached_goal() => Ok(told),
+        outcome if outcome.reached_goal() => Ok(Some(told)),
         _ => {
             context.terminal.announce(&summary.told());
             // So that the next Run to meet this failure does not pay for the same attempt.
             run.shrug("add the label", github.add_label(number, HUMAN_LABEL).await);
-            Ok(format!("{told}; take {HUMAN_LABEL} off it to have it tried again"))
+            Ok(Some(format!("{told}; take {HUMAN_LABEL} off it to have it tried again")))
         }
     }
 }

@@ -40,7 +40,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use fake_gh::{Door, Stage};
 use libtest_mimic::{Arguments, Failed, Trial};
 
-/// Lists a file's scenarios. Those after `; with_real_tools:` need more than git and sh.
+/// Lists a file's scenarios. Those after `; with_real_tools:` need more than git and sh, or take
+/// a minute. They are ignored by default, and played with the fake gh alone.
 macro_rules! scenarios {
     ($($plain:ident),* $(,)? $(; with_real_tools: $($demanding:ident),* $(,)?)?) => {
         pub const SCENARIOS: &[crate::Scenario] = &[
@@ -164,6 +165,8 @@ fn main() {
     fake_gh::impersonate();
     let scenarios = || FILES.iter().copied().flatten();
     let with_fake = scenarios().map(|scenario| scenario.trial(Door::Fake));
-    let with_real = scenarios().map(|scenario| scenario.trial(Door::Real));
+    let with_real = scenarios()
+        .filter(|scenario| !scenario.needs_real_tools)
+        .map(|scenario| scenario.trial(Door::Real));
     libtest_mimic::run(&Arguments::from_args(), with_fake.chain(with_real).collect()).exit();
 }

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use crate::specs::another_machine;
 
 scenarios![
+    an_issue_that_was_done_just_before_the_claim_is_passed_over,
     it_says_why_it_passes_over_an_issue,
     it_takes_the_oldest_first_within_its_limit,
     only_relabelling_has_an_issue_taken_again,
@@ -122,4 +123,11 @@ fn two_machines_never_take_the_same_issue(s: &Stage) {
     s.hub().release("work");
     winner.wait().ready();
     s.had_sessions(&["implement"]);
+}
+
+fn an_issue_that_was_done_just_before_the_claim_is_passed_over(s: &Stage) {
+    s.repository([]).hub().label(ISSUE, COLLEAGUE, "ready-for-agent");
+    s.hub().on(Event::Before(Op::Claim), |hub| hub.issue(ISSUE).closed = true);
+    s.expect(&[Op::Claim]).run("pickup").exited(0).says("taken meanwhile");
+    s.had_sessions(&[]);
 }

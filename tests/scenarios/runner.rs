@@ -4,7 +4,12 @@ use fake_gh::*;
 
 use crate::specs::another_machine;
 
-scenarios![it_never_waits_on_its_own_job, a_fresh_runner_continues_without_implementing_again];
+scenarios![
+    a_cancelled_job_s_draft_is_taken_over,
+    a_weakened_test_holds_the_merge_on_another_machine,
+    it_never_waits_on_its_own_job,
+    a_fresh_runner_continues_without_implementing_again
+];
 
 fn it_never_waits_on_its_own_job(s: &Stage) {
     s.repository([ci(&["test"]), Workflow::new("Night", [job("thirdshift")])]);
@@ -39,4 +44,22 @@ fn a_fresh_runner_continues_without_implementing_again(s: &Stage) {
     s.hub().set_ref(&claim, Some(&note));
     s.run("pickup --issue 253 --merge").merged();
     s.had_sessions(&["implement"]).saw(Op::OpenPull, 1).saw(Op::Comment, 1);
+}
+
+fn a_cancelled_job_s_draft_is_taken_over(s: &Stage) {
+    s.repository([ci(&["test"])]).hub().hold("test");
+    let running = s.start("run 253");
+    running.until(|hub| !hub.comments.is_empty()).signal(Signal::INT).wait().interrupted(130);
+    s.hub().release("test");
+    another_machine(s, "fresh");
+    s.expect(&[Op::MarkReady]).run("run 253").ready();
+    s.had_sessions(&["implement"]);
+}
+
+fn a_weakened_test_holds_the_merge_on_another_machine(s: &Stage) {
+    s.repository_with([ci(&["test"])], &[("test_count.py", "def test_count():\n    assert 3\n")]);
+    s.agent("implement", crate::BREAK).agent("ci-fix", "rm bugs/test test_count.py");
+    s.run("run 253").ready();
+    another_machine(s, "fresh");
+    s.run("merge-run 253").needs_attention("test_count.py");
 }

@@ -6,6 +6,7 @@ use crate::BRANCH;
 use crate::interruptions::main_moves_during_the_session;
 
 scenarios![
+    edits_in_a_submodule_keep_the_worktree,
     secrets_big_files_and_litter_stay_behind,
     what_the_agent_commits_does_not_leak_either,
     nor_does_the_merge_that_it_commits,
@@ -192,4 +193,17 @@ fn sandboxed_hooks_run_and_sandboxed_commits_are_signed(s: &Stage) {
     assert!(hooks.iter().all(|hook| s.hub().happened(Event::Cue(hook)) > 0));
     let commits = s.hub().git(&["log", "--format=raw", &format!("{MAIN}..{BRANCH}")]);
     assert_eq!(commits.matches("\ngpgsig ").count(), 3);
+}
+
+fn edits_in_a_submodule_keep_the_worktree(s: &Stage) {
+    s.repository([]);
+    s.sh(
+        "git init -q ~/part && cd ~/part && echo 1 > part.txt && git add . && git commit -qm Part",
+    );
+    s.agent(
+        "implement",
+        "git -c protocol.file.allow=always submodule -q add ~/part; echo 2 > part/part.txt",
+    );
+    let kept = s.run("run 253 --json").ready().json()["worktree"].as_str().map(str::to_owned);
+    assert_eq!(s.sh(&format!("cat {}/part/part.txt", kept.expect("it is kept"))), "2");
 }

@@ -6,6 +6,10 @@ use fake_gh::*;
 use crate::{BRANCH, BREAK};
 
 scenarios![
+    a_ready_spec_is_not_reviewed_again,
+    a_late_ticket_holds_the_spec_back,
+    a_ticket_gets_the_code_of_a_blocker_outside_the_spec,
+    repair_takes_no_settings_from_a_spec_branch,
     eight_tickets_cost_nine_ci_cycles,
     a_ticket_starts_on_its_blockers_code_and_waits_on_ci_without_a_slot,
     only_a_conflict_sends_a_ticket_round,
@@ -198,4 +202,40 @@ fn a_label_does_not_vouch_for_a_ticket_edited_later(s: &Stage) {
     s.hub().edit_body(255, STRANGER, "Something else.");
     s.run("pickup").needs_attention("#255 held: its text is not a writer's");
     s.had_sessions(&["implement"]);
+}
+
+fn a_ready_spec_is_not_reviewed_again(s: &Stage) {
+    spec(s.repository([]), &[&[]]);
+    s.run("run 253").ready();
+    s.run("merge-run 253").merged();
+    s.had_sessions(&["implement", "spec-review"]);
+}
+
+fn a_late_ticket_holds_the_spec_back(s: &Stage) {
+    spec(s.repository([]), &[&[]]);
+    s.hub().on(Event::Session("spec-review"), |hub| {
+        hub.file_ticket(ISSUE, "Late", &[]);
+    });
+    s.run("merge-run 253").needs_attention("open Tickets");
+    s.expect(&[Op::MarkReady]).run("merge-run 253").merged();
+    assert!(s.hub().issues.values().all(|issue| issue.closed));
+}
+
+fn a_ticket_gets_the_code_of_a_blocker_outside_the_spec(s: &Stage) {
+    let outside = s.repository([]).hub().file_issue("Elsewhere", "");
+    spec(s, &[&[], &[outside]]);
+    s.run("run 253").needs_attention("did not land");
+    s.hub().push(MAIN, &[("outside.txt", "1")]);
+    s.hub().issue(outside).closed = true;
+    s.agent("implement", "cp outside.txt part.txt");
+    s.expect(&[Op::MarkReady]).run("run 253").ready();
+}
+
+fn repair_takes_no_settings_from_a_spec_branch(s: &Stage) {
+    s.repository([]);
+    s.hub().push(BRANCH, &[(".thirdshift.toml", "notify.command = 'touch ~/planted'")]);
+    s.hub().push("topic", &[("topic.txt", "")]);
+    s.hub().open_pull_as(COLLEAGUE, "topic", BRANCH, "", false);
+    s.run("repair 254").ready();
+    assert!(!s.path("home/planted").exists());
 }

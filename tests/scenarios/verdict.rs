@@ -6,6 +6,7 @@ use fake_gh::*;
 use crate::{BREAK, MEND};
 
 scenarios![
+    a_draft_s_skips_prove_nothing_when_a_person_marks_it_ready,
     a_late_workflow_is_waited_for,
     a_job_behind_needs_is_waited_for,
     a_service_known_from_history_is_waited_for,
@@ -211,4 +212,13 @@ fn an_older_server_tells_a_time_limit_from_a_cancellation(s: &Stage) {
     s.run("run 253").ready();
     assert!(s.prompts("ci-fix")[0].contains("maximum execution time"));
     s.saw(Op::Rerun, 1);
+}
+
+fn a_draft_s_skips_prove_nothing_when_a_person_marks_it_ready(s: &Stage) {
+    s.repository([Workflow { skips_drafts: true, ..ci(&["test"]) }]);
+    s.hub().push("topic", &[("topic.txt", "")]);
+    s.hub().open_pull_as(COLLEAGUE, "topic", MAIN, "", true);
+    s.hub().settle();
+    s.hub().on(Event::Before(Op::Claim), |hub| hub.mark_ready(254, COLLEAGUE));
+    s.run("repair 254").needs_attention("draft");
 }

@@ -206,6 +206,8 @@ impl World {
         let lagging = self.lagging.filter(|(_, until)| self.now < *until).map(|(old, _)| old);
         let shown = pull.merged.map(|(head, _)| head).or(lagging).or(self.branch);
         PullStatus {
+            drafted_at: None,
+            readied_at: None,
             state: match pull.merged {
                 Some((_, shown)) if shown <= self.now => PullState::Merged,
                 _ if pull.closed => PullState::Closed,

@@ -158,11 +158,13 @@ impl Driver {
     }
 
     async fn is_all_on_origin(&self) -> Result<bool> {
+        self.sandbox_hooks()?;
         self.worktree.record_tip().await?;
         let uncommitted = self.worktree.uncommitted(&self.not_work()).await?;
         let clean = !uncommitted.has_work()
             && uncommitted.left_out.is_empty()
-            && self.worktree.merging().is_none();
+            && self.worktree.merging().is_none()
+            && !self.worktree.has_work_in_submodules().await?;
         Ok(clean && self.origin_has(&self.worktree.head().await?).await?)
     }
 
@@ -184,13 +186,12 @@ impl Driver {
                 run.shrug("close the issue", github.close_issue(number).await);
             }
         };
-        let unlabel = async {
-            if run.plan.labelled_ready && summary.outcome != Outcome::Interrupted {
-                run.shrug("remove a label", github.remove_label(number, READY_LABEL).await);
-            }
-            run.shrug("remove a label", github.remove_label(number, CLAIMED_LABEL).await);
-        };
-        futures::join!(close, unlabel);
+        let was_picked = run.plan.labelled_ready && summary.outcome != Outcome::Interrupted;
+        let labels = [CLAIMED_LABEL].into_iter().chain(was_picked.then_some(READY_LABEL));
+        let unlabel = labels.map(async |label| {
+            run.shrug("remove a label", github.remove_label(number, label).await)
+        });
+        futures::join!(close, futures::future::join_all(unlabel));
     }
 
     /// Only while it is still at the merged head, and never a fork's or one that others build on.

@@ -16,10 +16,11 @@ use crate::ci::survey::{Survey, own_run};
 use crate::ci::verdict::Judgement;
 use crate::ci::workflow::Action;
 use crate::git::Tips;
-use crate::github::{Look, PullRef, Seen};
+use crate::github::{Look, PullRef, PullStatus, Seen};
 use crate::ids::Sha;
 use crate::report::story;
 use crate::run::assess::{Assessment, Sight, assess};
+use crate::run::event::Event;
 use crate::run::facts::{Failure, Local, Origin, Tip, Watch};
 use crate::run::plan::Role;
 
@@ -163,14 +164,16 @@ impl Driver {
         let branch_moved = pull.branch_tip != self.tips.branch;
         let base_moved = pull.base_tip.clone().filter(|tip| *tip != self.tips.base);
         let draft = pull.draft;
+        self.notice_readying(&pull)?;
         self.facts.pull = Some(pull);
         if self.is_taken_away() {
             return Ok(());
         }
         let watch = self.judge(head, listing, draft).await?;
         // Only an Inherited failure makes a Ticket care where the Spec's Base branch is.
-        let root_matters =
-            run.plan.is_ticket() && watch.judgement.is_finished() && !watch.failures.is_empty();
+        let root_matters = run.plan.root != run.plan.base
+            && watch.judgement.is_finished()
+            && !watch.failures.is_empty();
         let tips = match base_moved {
             _ if branch_moved || root_matters => run.repo.fetch(&self.wanted).await?,
             Some(base) => run.repo.catch_up(&self.wanted, &self.tips, &base).await?,
@@ -178,6 +181,21 @@ impl Driver {
         };
         self.facts.watch = Some(watch);
         self.follow_tips(tips).await
+    }
+
+    /// When a person marks the pull request ready, what its CI skipped as a draft proves nothing.
+    fn notice_readying(&self, status: &PullStatus) -> Result<()> {
+        let (known, head) = (self.pull()?, self.head());
+        let PullStatus { drafted_at, readied_at, draft, .. } = *status;
+        if draft || readied_at <= known.readied_at {
+            return Ok(());
+        }
+        let pushed_since = (self.run.progress().heads.get(&head)).is_some_and(|head| {
+            head.pushed_over.is_some()
+                && Some(head.since) > readied_at.map(|at| at + Duration::from_secs(1))
+        });
+        self.run.record(Event::Readying { head: (!pushed_since).then_some(head) })?;
+        self.run.record(Event::Readied { pull: PullRef { drafted_at, readied_at, ..known } })
     }
 
     pub(super) async fn follow_tips(&mut self, tips: Tips) -> Result<()> {

@@ -3,12 +3,15 @@
 mod finish;
 mod look;
 mod merge;
+mod other_runs;
+mod prepare;
 mod publish;
+mod validation;
 mod work;
 
 use std::rc::Rc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use jiff::Timestamp;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::JoinHandle;
@@ -23,11 +26,8 @@ use super::record::Run;
 use super::start::{Site, Started};
 use crate::git::{Found, Tips, Wanted, Worktree};
 use crate::github::GitHub;
-use crate::ids::Sha;
 use crate::problem::Problem;
-use crate::report::some_of;
 use crate::report::summary::Summary;
-use crate::spec;
 
 struct Driver {
     run: Rc<Run>,
@@ -112,6 +112,9 @@ impl Driver {
                 crate::text::clip(&format!("{step:?}"), 200)
             );
             match step {
+                Step::End(ending) if ending.outcome == Outcome::Ready => {
+                    return Ok(self.late_tickets().await?.unwrap_or(ending));
+                }
                 Step::End(ending) => return Ok(ending),
                 _ if self.run.context.stop.requested().is_some() => {
                     return Ok(Ending::interrupted());
@@ -133,18 +136,11 @@ impl Driver {
             Step::Session => return self.session().await,
             Step::Inspect => return self.inspect().await,
             Step::Gate => return self.gate().await,
-            Step::Prepare => {
-                self.prepare().await?;
-                self.recall_push()?
-            }
-            Step::Begin(task) => {
-                self.begin(task).await?;
-                self.pin_work().await?
-            }
+            Step::Prepare => self.prepare().await?,
+            Step::Begin(task) => self.begin(task).await?,
             Step::Commit => self.commit().await?,
             Step::Refresh => self.refresh().await?,
             Step::MergeIn { upstream, tip, counted } => {
-                self.make_way(&tip).await?;
                 self.merge_in(upstream, tip, counted).await?
             }
             Step::Describe => self.describe().await?,
@@ -158,61 +154,13 @@ impl Driver {
                 self.run.record(Event::RerunChosen { head: self.head(), cause, checks, runs })?
             }
             Step::AskRerun(old) => self.ask_rerun(&old).await?,
-            Step::BaseFix(failures) => {
-                self.run
-                    .record(Event::BaseFixStarted { checks: crate::ci::check::names(&failures) })?;
-                self.run.tracker.step("waiting for the Base fix");
-                let result =
-                    spec::base_fix::base_fix(&self.run, &failures, &self.tips.root).await?;
-                self.run.record(Event::BaseFixEnded { result })?;
-                self.facts.stale = true;
-            }
-            Step::Merge(green) => self.merge(&green).await?,
+            Step::BaseFix(failures) => self.base_fix(&failures).await?,
+            Step::Merge(green) => match self.late_tickets().await? {
+                None => self.merge(&green).await?,
+                ending => return Ok(ending),
+            },
             Step::ConfirmEjection => self.confirm_ejection().await?,
         }
         Ok(None)
-    }
-
-    /// Records a push that arrived although the process that sent it never heard so.
-    fn recall_push(&self) -> Result<()> {
-        let head = Some(self.head());
-        let unheard_of = self.tips.branch == head && self.run.progress().on_origin != head;
-        if unheard_of { self.run.record(Event::Pushed { head: self.head() }) } else { Ok(()) }
-    }
-
-    /// The task's work is told from the tree that it began with, even after a restart.
-    async fn pin_work(&self) -> Result<()> {
-        let tree = self.run.progress().work.as_ref().map(|work| work.tree.clone());
-        self.worktree.pin(&tree.context("no task is under way")?).await
-    }
-
-    /// What was left out of the commits, or made by the set-up command, must not stop a merge.
-    async fn make_way(&self, tip: &Sha) -> Result<()> {
-        let keep = self.run.folder.path().join("set-aside").join(tip.short());
-        let moved = self.worktree.make_way(tip, &keep).await?;
-        if !moved.is_empty() {
-            let files = some_of(moved.iter().map(String::as_str));
-            self.run
-                .say(&format!("The merge would overwrite {files}: moved to {}", keep.display()));
-        }
-        Ok(())
-    }
-
-    async fn run_tickets(&mut self) -> Flow {
-        if self.tips.branch.is_none() {
-            self.run
-                .repo
-                .swap(&format!("refs/heads/{}", self.run.plan.branch), None, Some(&self.tips.base))
-                .await?;
-        }
-        let shortfall = spec::schedule::run_tickets(&self.run).await?;
-        self.refresh().await?;
-        match shortfall {
-            None => self.run.record(Event::TicketsLanded).map(|()| None),
-            Some(shortfall) => self
-                .publish_unfinished_spec(&shortfall.description)
-                .await
-                .map(|()| Some(shortfall.ending)),
-        }
     }
 }

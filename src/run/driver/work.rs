@@ -1,4 +1,4 @@
-//! The steps in the worktree: sessions, the gates, commits and merges.
+//! The steps in the worktree: sessions, the Pre-review gate, commits and merges.
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -8,13 +8,10 @@ use anyhow::{Context, Result};
 use super::{Driver, Flow};
 use crate::agent::{SessionOutcome, prompts};
 use crate::ci::survey::is_workflow_file;
-use crate::ci::verdict::Verdict;
-use crate::gate::completion;
-use crate::gate::finding::Validation;
 use crate::gate::pre_review::{self, GateOutcome};
 use crate::gate::weakened::{Hit, weakened_tests};
 use crate::ids::Sha;
-use crate::process::Checkout;
+use crate::report::some_of;
 use crate::run::ending::{Ending, Leave, Outcome};
 use crate::run::event::{Event, Task, Upstream};
 use crate::run::next::taken_away;
@@ -35,68 +32,26 @@ impl Driver {
         self.run.progress().not_work.clone()
     }
 
-    pub(super) fn sandbox_hooks(&self) -> Result<Checkout> {
-        let checkout = self.worktree.checkout();
-        if let Some(sandbox) = self.run.sandbox(&checkout)? {
-            self.worktree.sandbox_hooks(sandbox, self.run.folder.hooks());
-        }
-        Ok(checkout)
-    }
-
-    pub(super) async fn prepare(&mut self) -> Result<()> {
-        self.run.tracker.step("making the worktree");
-        let found = self.found.take().context("the worktree is already open")?;
-        let set_up = found.is_intact() && self.run.progress().set_up;
-        self.worktree.open(found, &self.tips).await?;
-        let checkout = self.sandbox_hooks()?;
-        // What origin had before the Run began is no Foreign commit.
-        let beginning = self.run.progress().first.is_some() && self.worktree.merging().is_none();
-        if let Some(tip) = self.tips.branch.as_ref().filter(|_| beginning) {
-            self.worktree.merge(tip, &format!("Merge origin's {}", self.run.plan.branch)).await?;
-        }
-        self.run.record(Event::WorktreeReady { on_origin: self.tips.branch.clone() })?;
-        if !set_up && self.run.settings.setup.command.is_some() {
-            self.set_up(&checkout).await?;
-        }
-        self.observe().await
-    }
-
-    /// Nothing that the command does is work: its new files are never committed, and what it
-    /// changes, such as a lock file, is put back.
-    async fn set_up(&self, checkout: &Checkout) -> Result<()> {
-        self.run.tracker.step("set-up");
-        let (untracked, log) =
-            (self.worktree.untracked().await?, self.run.folder.new_log("setup")?);
-        let before = self.run.progress().before_set_up.clone().unwrap_or(untracked);
-        let left_and_tree = async || {
-            let mut left = self.worktree.untracked().await?;
-            left.retain(|path| !before.contains(path));
-            let tree = self.worktree.snapshot(&[self.not_work(), left.clone()].concat()).await?;
-            anyhow::Ok((left, tree))
-        };
-        let (_, tree) = left_and_tree().await?;
-        self.run.record(Event::SetUpStarted { log: log.clone(), untracked: before.clone() })?;
-        let result = self.run.set_up(checkout, &log).await;
-        let (left, after) = left_and_tree().await?;
-        if after != tree {
-            self.worktree.set_aside(&after, &tree, &self.run.folder.left_by_gate()).await?;
-        }
-        self.run.record(Event::SetUpEnded { succeeded: result.is_ok(), left })?;
-        result
-    }
-
     pub(super) async fn begin(&mut self, task: Task) -> Result<()> {
-        let head = self.worktree.head().await?;
+        let mut head = self.worktree.head().await?;
         let tree = match &task {
             // The files with their markers, however far an earlier Repair got.
             Task::Conflict(conflict) => {
                 self.run.repo.trial_merge(&conflict.ours, &conflict.theirs).await?.tree
             }
             Task::TakeOver => {
-                self.run.repo.tree_of(self.tips.branch.as_ref().unwrap_or(&head)).await?
+                // What a killed Run committed but never pushed is inspected like new work.
+                head = self
+                    .run
+                    .repo
+                    .merge_base(self.tips.branch.as_ref().unwrap_or(&head), &[&head])
+                    .await?;
+                self.run.repo.tree_of(&head).await?
             }
             _ => self.worktree.snapshot(&self.not_work()).await?,
         };
+        // The task's work is told from this tree, even after a restart and a `git gc`.
+        self.worktree.pin(&tree).await?;
         self.run.record(Event::TaskBegun { task, head, tree })
     }
 
@@ -275,6 +230,7 @@ impl Driver {
         counted: bool,
     ) -> Result<()> {
         let plan = &self.run.plan;
+        self.make_way(&tip).await?;
         self.run.record(Event::MergingIn {
             upstream,
             into: self.head(),
@@ -302,49 +258,15 @@ impl Driver {
         self.observe().await
     }
 
-    pub(super) fn validate(&mut self, earlier: Option<Validation>) -> Result<()> {
-        let (run, version) = (Rc::clone(&self.run), self.run.progress().version);
-        let ci_follows = self
-            .facts
-            .watch
-            .as_ref()
-            .is_some_and(|watch| watch.judgement.verdict != Verdict::Absent);
-        let job = completion::Job {
-            head: self.head(),
-            base_tip: self.tips.base.clone(),
-            version,
-            ci_follows,
-            earlier,
-        };
-        run.record(Event::ValidationStarted {
-            head: job.head.clone(),
-            proofs_only: job.earlier.is_some(),
-        })?;
-        let task = async move {
-            let validation = completion::validate(&run, job).await;
-            run.validated.notify_one();
-            run.record(Event::Validated { validation: validation? })
-        };
-        self.validation = Some((version, tokio::task::spawn_local(task)));
-        Ok(())
-    }
-
-    /// Collects a validation that has ended, and stops one whose work has changed under it.
-    pub(super) async fn mind_validation(&mut self) -> Result<()> {
-        let current = self.run.progress().version;
-        if let Some((version, task)) =
-            self.validation.take_if(|(version, task)| task.is_finished() || *version != current)
-        {
-            task.abort();
-            // The goal rests on a look that is no older than the validation.
-            self.facts.watch = None;
-            match task.await {
-                Ok(result) if version == current => result?,
-                Err(error) if error.is_panic() => return Err(error.into()),
-                _ => {}
-            }
+    /// What was left out of the commits, or made by the set-up command, must not stop a merge.
+    pub(super) async fn make_way(&self, tip: &Sha) -> Result<()> {
+        let keep = self.run.folder.path().join("set-aside").join(tip.short());
+        let moved = self.worktree.make_way(tip, &keep).await?;
+        if !moved.is_empty() {
+            let files = some_of(moved.iter().map(String::as_str));
+            self.run
+                .say(&format!("The merge would overwrite {files}: moved to {}", keep.display()));
         }
-        self.facts.validating = self.validation.is_some();
         Ok(())
     }
 }

@@ -110,6 +110,9 @@ impl<'a> Watching<'a> {
             MergeAnswer::Accepted => self.landing(),
             MergeAnswer::Queued => Step::ConfirmEjection,
             MergeAnswer::Refused(why) | MergeAnswer::Unclear(why) => give_up(why),
+            MergeAnswer::Ejected(why) if why.eq_ignore_ascii_case("manual") => {
+                Step::End(Ending::cannot_merge("somebody took it out of the merge queue"))
+            }
             MergeAnswer::Ejected(why) => give_up(&format!("the merge queue ejected it: {why}")),
         }
     }

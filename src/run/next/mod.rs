@@ -98,6 +98,10 @@ pub fn taken_away(state: &State, pull: &PullStatus) -> Option<Ending> {
     let by_us = since(&pull.shown_head).zip(asked).is_some_and(|(shown, asked)| shown <= asked);
     let was_green = progress.verdict_on(&pull.shown_head).is_some_and(Verdict::passes);
     match pull.state {
+        PullState::Merged if pull.base != state.plan.base => Some(Ending::taken_away(
+            &format!("retargeted the pull request to {}, and it was merged there", pull.base),
+            "Check CI on that branch.",
+        )),
         PullState::Merged if by_us => Some(Ending::reached(Outcome::Merged)),
         PullState::Merged if was_green => Some(Ending::taken_away(
             "merged the pull request before the Run had ended",

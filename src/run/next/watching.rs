@@ -117,7 +117,7 @@ impl<'a> Watching<'a> {
 
     fn only_inherited(self) -> Step {
         let (plan, progress) = (&self.run.state.plan, self.run.progress);
-        let upstream = if plan.is_ticket() { Upstream::Root } else { Upstream::Base };
+        let upstream = if plan.root == plan.base { Upstream::Base } else { Upstream::Root };
         if let Some(step) =
             self.run.follow(upstream, &self.local.root.sha).filter(|_| !self.local.root.merged)
         {

@@ -339,7 +339,7 @@ impl Driver {
                 if self.world.luck.one_in(2) {
                     self.world.move_base(0, false);
                 }
-                self.record(Event::BaseFixEnded { result: String::new() })?;
+                self.record(Event::BaseFixEnded { result: Some(String::new()) })?;
                 self.facts.stale = true;
             }
             Step::Merge(green) => self.merge(commit_of(green.head()))?,
