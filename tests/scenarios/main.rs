@@ -168,5 +168,9 @@ fn main() {
     let with_real = scenarios()
         .filter(|scenario| !scenario.needs_real_tools)
         .map(|scenario| scenario.trial(Door::Real));
-    libtest_mimic::run(&Arguments::from_args(), with_fake.chain(with_real).collect()).exit();
+    let mut arguments = Arguments::from_args();
+    // A scenario spends part of its time waiting.
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    arguments.test_threads.get_or_insert(2 * cores);
+    libtest_mimic::run(&arguments, with_fake.chain(with_real).collect()).exit();
 }
