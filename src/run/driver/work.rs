@@ -126,7 +126,11 @@ impl Driver {
             return Ok(Some(Ending::changed_nothing(kind, &work.message)));
         }
         let hits = self.hits(&work, &tree).await?;
-        self.run.record(Event::Inspected { changed: tree != work.tree, hits }).map(|()| None)
+        // An earlier Run may have pushed work that no gate has seen.
+        let inherited = work.task == Task::TakeOver && self.run.plan.is_on_issue();
+        self.run
+            .record(Event::Inspected { changed: inherited || tree != work.tree, hits })
+            .map(|()| None)
     }
 
     /// The files that keep a merge from being finished. Markers that were committed are uncommitted.
