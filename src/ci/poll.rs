@@ -12,6 +12,9 @@ use crate::github::{self, GitHub, Look, Seen};
 /// More heads than this in one query risk GitHub's limit of ten seconds.
 const BATCH: usize = 25;
 
+/// Points that may be spent ahead of time, so that a near result is seen at once.
+const BURST: u32 = 200;
+
 #[derive(Default)]
 pub struct Poll {
     waiting: RefCell<Vec<Waiter>>,
@@ -49,7 +52,7 @@ impl Poll {
     }
 
     async fn serve(self: Rc<Self>, github: Rc<GitHub>) {
-        let mut rested = Instant::now();
+        let (mut rested, mut paid_off) = (Instant::now(), Instant::now());
         loop {
             let Some(due) = self.first_due() else {
                 self.joined.notified().await;
@@ -69,9 +72,10 @@ impl Poll {
             let seen = github.look(&looks).await;
             // However many heads and checks there are, polling takes under half of the hourly quota.
             let price = github.price(seen.iter().flatten().map(|seen| &seen.listing));
-            if count > 1 || price > 1 {
-                rested = began + batch[0].per_point * price;
-            }
+            let per_point = batch[0].per_point;
+            paid_off = paid_off.max(began) + per_point * price;
+            let owed = (paid_off - began).saturating_sub(per_point * BURST);
+            rested = began + if count > 1 { owed.max(per_point) } else { owed };
             let answers = match seen {
                 Ok(seen) => seen.into_iter().map(Ok).collect(),
                 Err(error) => vec![Err(error); count],
