@@ -153,13 +153,7 @@ async fn examine(console: &Console, flags: RunFlags, findings: &mut Findings) ->
         }),
     );
 
-    let repo = Repo::find(
-        &std::env::current_dir()?,
-        Rc::clone(&settings),
-        console.stop.clone(),
-        console.terminal.clone(),
-    )
-    .await;
+    let repo = console.repo(Rc::clone(&settings)).await;
     let repo = findings.unless_failed("git", repo);
     if let Some(repo) = &repo {
         findings.check(

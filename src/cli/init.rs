@@ -8,7 +8,6 @@ use serde_json::json;
 
 use super::Console;
 use super::conclude::{print, print_json};
-use crate::git::Repo;
 use crate::problem::Problem;
 use crate::proposal::Proposal;
 use crate::run::ending::Outcome;
@@ -22,13 +21,7 @@ pub struct Args {
 }
 
 pub(super) async fn init(console: &Console, args: Args) -> Result<ExitCode> {
-    let repo = Repo::find(
-        &std::env::current_dir()?,
-        Default::default(),
-        console.stop.clone(),
-        console.terminal.clone(),
-    )
-    .await?;
+    let repo = console.repo(Default::default()).await?;
     let top = repo.top_level().await?;
     let (proposal, path) = (Proposal::for_project(&top), top.join(REPOSITORY_FILE));
     let text = proposal.file();

@@ -18,15 +18,17 @@ mod sweep;
 mod which_run;
 
 use std::process::ExitCode;
+use std::rc::Rc;
 
 use clap::{Parser, Subcommand};
 
 use self::flags::{Output, RunFlags};
+use crate::git::Repo;
 use crate::problem::Problem;
 use crate::process::Stop;
 use crate::report::terminal::Terminal;
 use crate::run::plan::Goal;
-use crate::settings::{Layers, LogsSettings};
+use crate::settings::{Layers, LogsSettings, Settings};
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -132,6 +134,14 @@ struct Console {
     terminal: Terminal,
     stop: Stop,
     layers: Result<Layers, Problem>,
+}
+
+impl Console {
+    /// The clone that the command was started in.
+    async fn repo(&self, settings: Rc<Settings>) -> anyhow::Result<Repo> {
+        Repo::find(&std::env::current_dir()?, settings, self.stop.clone(), self.terminal.clone())
+            .await
+    }
 }
 
 pub fn main() -> ExitCode {

@@ -3,7 +3,6 @@
 use anyhow::{Result, bail};
 
 use super::Console;
-use crate::git::Repo;
 use crate::github::{Reference, Repository};
 use crate::journal::{Group, Latest, StateFolder};
 use crate::problem::Problem;
@@ -74,13 +73,5 @@ pub(super) async fn choose<T>(
 }
 
 async fn origin(console: &Console) -> Result<Repository> {
-    Repo::find(
-        &std::env::current_dir()?,
-        Default::default(),
-        console.stop.clone(),
-        console.terminal.clone(),
-    )
-    .await?
-    .origin()
-    .await
+    console.repo(Default::default()).await?.origin().await
 }

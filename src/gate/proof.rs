@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::path::PathBuf;
-use std::rc::Rc;
 
 use anyhow::{Result, anyhow, ensure};
 use tokio::sync::OnceCell;
@@ -10,7 +9,7 @@ use tokio::sync::OnceCell;
 use super::finding::{Finding, Kind, Proof, Proven};
 use super::weakened::{is_among_tests, is_test};
 use crate::ci::excerpt::excerpt;
-use crate::git::{Scratch, Worktree};
+use crate::git::Scratch;
 use crate::ids::Sha;
 use crate::problem::Problem;
 use crate::process::{End, Sandbox};
@@ -39,7 +38,6 @@ struct Side<'a> {
 /// A checkout that has been set up.
 struct Site {
     scratch: Scratch,
-    files: Worktree,
     installed: Vec<String>,
 }
 
@@ -130,9 +128,8 @@ impl<'a> Bench<'a> {
     async fn set_up(&self, commit: &Sha) -> Result<Site> {
         let scratch = Scratch::new(&self.run.repo, &self.run.folder.scratch(), commit).await?;
         self.run.set_up(&scratch.checkout(), self.log().await?).await?;
-        let files = Worktree::new(Rc::clone(&self.run.repo), scratch.path.clone(), String::new());
-        ensure!(files.attach(), "the set-up command broke the checkout");
-        Ok(Site { installed: files.untracked().await?, scratch, files })
+        ensure!(scratch.is_intact(), "the set-up command broke the checkout");
+        Ok(Site { installed: scratch.untracked().await?, scratch })
     }
 
     /// Runs a proof on one side, with some of the head's files laid over it.
@@ -165,7 +162,7 @@ impl Site {
     /// Undoes what an earlier execution wrote. Ignored files stay, so that builds are incremental.
     async fn restore(&self) -> Result<()> {
         self.scratch.reset().await?;
-        for name in self.files.untracked().await? {
+        for name in self.scratch.untracked().await? {
             let path = self.scratch.path.join(&name);
             match (self.installed.contains(&name), name.ends_with('/')) {
                 (true, _) => {}

@@ -8,6 +8,7 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::leaks::is_litter;
+use super::status::{status, untracked};
 use super::{Worktree, bytes, complaint, fields, line, maybe};
 use crate::ids::Sha;
 use crate::patience::interruptible;
@@ -44,32 +45,8 @@ fn separated(paths: &[PathBuf]) -> Vec<u8> {
 }
 
 impl Worktree {
-    /// Each path that differs from the head, with its two status letters.
-    pub(super) async fn status(&self, untracked: &str) -> Result<Vec<([u8; 2], PathBuf)>> {
-        // Looking into a nested repository would run whatever its own config names.
-        let status = [
-            "--no-optional-locks",
-            "status",
-            "--porcelain",
-            "-z",
-            "--no-renames",
-            "--ignore-submodules=dirty",
-            untracked,
-        ];
-        let listed = bytes(self.git(status)).await?;
-        Ok(fields(&listed)
-            .map(|entry| ([entry[0], entry[1]], OsStr::from_bytes(&entry[3..]).into()))
-            .collect())
-    }
-
-    /// The files and whole folders that git neither tracks nor ignores.
     pub async fn untracked(&self) -> Result<Vec<String>> {
-        let status = self.status("--untracked-files=normal").await?;
-        Ok(status
-            .iter()
-            .filter(|(code, _)| code == b"??")
-            .map(|(_, path)| path.to_string_lossy().into_owned())
-            .collect())
+        untracked(self.bare()).await
     }
 
     /// `not_work` is what the set-up command left.
@@ -79,7 +56,7 @@ impl Worktree {
             None => Vec::new(),
         };
         let (mut found, status) =
-            (Uncommitted::default(), self.status("--untracked-files=all").await?);
+            (Uncommitted::default(), status(self.bare(), "--untracked-files=all").await?);
         let deletes = status.iter().any(|(code, _)| code.contains(&b'D'));
         for (code, path) in status {
             let name = path.to_string_lossy().into_owned();
@@ -179,7 +156,7 @@ impl Worktree {
 
     /// Moves to `keep` the untracked files that merging `theirs` would overwrite, and names them.
     pub async fn make_way(&self, theirs: &Sha, keep: &Path) -> Result<Vec<String>> {
-        let mut untracked = self.status("--untracked-files=all").await?;
+        let mut untracked = status(self.bare(), "--untracked-files=all").await?;
         untracked.retain(|(code, _)| code == b"??");
         if untracked.is_empty() {
             return Ok(Vec::new());
@@ -197,7 +174,7 @@ impl Worktree {
 
     /// Moves those of these files that git does not track to `keep`.
     pub async fn set_aside_untracked(&self, files: &[String], keep: &Path) -> Result<()> {
-        let status = self.status("--untracked-files=all").await?;
+        let status = status(self.bare(), "--untracked-files=all").await?;
         let mut untracked = status.iter().filter(|(code, path)| {
             code == b"??" && files.iter().any(|file| path.as_os_str() == file.as_str())
         });

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
+use super::status::status;
 use super::{Worktree, bytes, complaint, fields, line};
 use crate::ids::Sha;
 use crate::problem::Problem;
@@ -136,7 +137,7 @@ impl Worktree {
 
     /// The conflicted files that still hold markers, or that nobody decided on.
     pub async fn unresolved(&self, conflict: &Conflict) -> Result<Vec<String>> {
-        let status = self.status("--untracked-files=no").await?;
+        let status = status(self.bare(), "--untracked-files=no").await?;
         let mut unresolved = Vec::new();
         for file in &conflict.files {
             let path = self.path.join(file);

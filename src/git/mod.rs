@@ -7,6 +7,7 @@ mod history;
 mod leaks;
 mod network;
 mod scratch;
+mod status;
 mod tidy;
 mod worktree;
 

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 
+use super::status::untracked;
 use super::worktree::FILL;
 use super::{NO_HOOKS, Repo, bytes};
 use crate::ids::Sha;
@@ -51,6 +52,15 @@ impl Scratch {
 
     fn git(&self) -> Command {
         self.repo.inside(&self.path, &self.git_dir).args(NO_HOOKS)
+    }
+
+    /// Whether git still has its index, which code that ran in it can delete.
+    pub fn is_intact(&self) -> bool {
+        self.git_dir.join("index").exists()
+    }
+
+    pub async fn untracked(&self) -> Result<Vec<String>> {
+        untracked(self.git()).await
     }
 
     /// Puts the tracked files back. What the set-up command installed stays.

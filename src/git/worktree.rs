@@ -180,8 +180,13 @@ impl Worktree {
         [self.branch_ref(), tip_ref(&self.branch), self.pin_ref()]
     }
 
+    /// git in this worktree, with no hooks and no arguments yet.
+    pub(super) fn bare(&self) -> Command {
+        self.repo.inside(&self.path, &self.git_dir()).args(NO_HOOKS)
+    }
+
     pub(super) fn git<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>) -> Command {
-        self.repo.inside(&self.path, &self.git_dir()).args(NO_HOOKS).args(args)
+        self.bare().args(args)
     }
 
     pub fn sandbox_hooks(&self, sandbox: Sandbox, scripts: PathBuf) {
