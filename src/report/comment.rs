@@ -78,9 +78,7 @@ pub fn body(
         let hits =
             account.weakened.iter().take(30).map(|hit| format!("`{}`: {}", hit.path, hit.what));
         body.extend(hits.map(|hit| format!("- {}\n", cell(&hit, 200))));
-        let first = &account.weakened[..account.weakened.len().min(10)];
-        let _ =
-            writeln!(body, "\n{HITS}{} -->\n", component(&serde_json::json!(first).to_string()));
+        let _ = writeln!(body, "\n{}\n", hits_mark(&account.weakened));
     }
     match account.validation.outcome {
         ValidationOutcome::Judged(result) => {
@@ -100,6 +98,17 @@ pub fn body(
         let _ = writeln!(body, "- `{}` {}", at.strftime("%H:%M:%S"), cell(line, 250));
     }
     body + "\n</details>\n"
+}
+
+/// Encoding hides a secret from every later check, so each hit is redacted and cut first.
+fn hits_mark(hits: &[Hit]) -> String {
+    let fit = |words: &str| text::clip(&text::redact(words), 200).into_owned();
+    let first: Vec<Hit> = hits
+        .iter()
+        .take(10)
+        .map(|hit| Hit { path: fit(&hit.path), what: fit(&hit.what) })
+        .collect();
+    format!("{HITS}{} -->", component(&serde_json::json!(first).to_string()))
 }
 
 /// The first of the guard's hits, which hold the merge on any machine that carries the Run on.
@@ -140,4 +149,24 @@ fn table(findings: &[Finding]) -> String {
         );
     }
     table
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hits_travel_in_the_comment_short_and_without_secrets() {
+        let token = format!("ghp_{}", "a1B2".repeat(9));
+        let whats = [
+            "removed test a --> b".to_owned(),
+            format!("removed test signs in with {token}"),
+            "removed test é".repeat(10_000),
+        ];
+        let hits = whats.map(|what| Hit { path: "a b.test.js".to_owned(), what });
+        let mark = hits_mark(&hits);
+        let read = hits_in(&format!("{MARK}green @1a2b3c4\n\n{mark}\n"));
+        assert_eq!((read.len(), &read[0]), (3, &hits[0]));
+        assert!(!mark.contains(&token) && mark.len() < 2000, "{mark}");
+    }
 }
