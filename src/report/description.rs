@@ -1,6 +1,7 @@
 //! The pull request's title and body. thirdshift rewrites only what stands between its own marks.
 
-use crate::run::plan::{Brief, Plan};
+use crate::run::plan::{Brief, Plan, Role};
+use crate::run::state::State;
 use crate::text;
 
 const BEGIN: &str = "<!-- thirdshift:description ";
@@ -22,12 +23,16 @@ pub fn title(plan: &Plan) -> String {
     }
 }
 
-/// Whether the body was written for this very text of the issue.
+/// Whether the body describes finished work on this very text of the issue.
 pub fn is_for(body: &str, brief: &Brief) -> bool {
     body.contains(&format!("{BEGIN}{} -->", brief.digest()))
 }
 
-pub fn describe(body: &str, description: &str, plan: &Plan) -> String {
+pub fn describe(body: &str, description: &str, state: &State) -> String {
+    let plan = &state.plan;
+    // Being a draft does not tell an unfinished Spec PR: some accounts have no drafts.
+    let unfinished = plan.role == Role::Spec && !state.progress.tickets_landed;
+    let mark = if unfinished { "unfinished".to_owned() } else { plan.brief.digest() };
     let marked = body
         .split_once(BEGIN)
         .and_then(|(before, rest)| Some((before.to_owned(), rest.split_once(END)?.1)));
@@ -35,8 +40,7 @@ pub fn describe(body: &str, description: &str, plan: &Plan) -> String {
         marked.unwrap_or_else(|| (format!("{body}\n\n").trim_start().to_owned(), ""));
     let room = LARGEST.saturating_sub(before.len() + after.len() + 200).min(30_000);
     format!(
-        "{before}{BEGIN}{} -->\n{}\n\nCloses {}\n{END}{after}",
-        plan.brief.digest(),
+        "{before}{BEGIN}{mark} -->\n{}\n\nCloses {}\n{END}{after}",
         postable(description, room),
         plan.number
     )
@@ -59,6 +63,17 @@ pub fn add_note(body: &str, note: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_list_of_missing_tickets_is_not_taken_for_finished_work() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/journals-1/spec.jsonl");
+        let entries = crate::journal::read(path.as_ref()).unwrap();
+        let [begun, landed] = [&entries[..1], &entries].map(|seen| State::replay(seen).unwrap());
+        let unfinished = describe("", "One is missing.", &begun);
+        assert!(!is_for(&unfinished, &begun.plan.brief));
+        let finished = describe(&unfinished, "All is there.", &landed);
+        assert!(is_for(&finished, &landed.plan.brief) && !finished.contains("missing"));
+    }
 
     #[test]
     fn a_note_is_added_once_under_one_heading() {

@@ -73,8 +73,10 @@ impl Driver {
             Some(pull) => pull.to_ref(),
             None => {
                 self.run.record(Event::Opening { head })?;
-                let (title, body) =
-                    (description::title(plan), description::describe("", description, plan));
+                let (title, body) = (
+                    description::title(plan),
+                    description::describe("", description, &self.run.state()),
+                );
                 self.github()
                     .open_pull(&NewPull {
                         head: &plan.branch,
@@ -96,7 +98,7 @@ impl Driver {
             (Some(pull), _) => {
                 self.github()
                     .edit_description(pull.number, |body| {
-                        description::describe(body, description, &self.run.plan)
+                        description::describe(body, description, &self.run.state())
                     })
                     .await?
             }
@@ -123,7 +125,7 @@ impl Driver {
         let text = self.run.progress().description.clone().unwrap_or_default();
         self.github()
             .edit_description(self.pull()?.number, |body| {
-                description::describe(body, &text, &self.run.plan)
+                description::describe(body, &text, &self.run.state())
             })
             .await?;
         self.run.record(Event::Described)
