@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail};
 
 use super::{Repo, bytes, complaint, fields, line, maybe, names};
 use crate::ids::Sha;
+use crate::problem::Problem;
 use crate::process::End;
 
 /// A trial merge, made without a checkout.
@@ -38,7 +39,13 @@ impl Repo {
         let ask = self
             .git(["merge-base", upstream.as_str()])
             .args(heads.iter().map(|head| head.as_str()));
-        maybe(ask).await?.map(Sha::new).context("the branch shares no history with the Base branch")
+        let unrelated = || {
+            Problem::new(
+                "the branch shares no history with the Base branch",
+                "Check that it is the right Base branch. In a shallow clone, run `git fetch --unshallow`.",
+            )
+        };
+        Ok(maybe(ask).await?.map(Sha::new).ok_or_else(unrelated)?)
     }
 
     /// A commit and those before it on its branch, newest first.

@@ -288,7 +288,10 @@ impl Repo {
     pub async fn fork_url(&self, origin: &Repository, fork: &str) -> Result<String> {
         let url = self.origin_url().await?;
         let Some(at) = url.to_ascii_lowercase().rfind(&origin.to_string()) else {
-            bail!("origin's URL does not name {origin}");
+            bail!(Problem::new(
+                format!("origin's URL does not name {origin}"),
+                "Give origin the repository's present URL with `git remote set-url origin`."
+            ));
         };
         Ok(format!("{}{fork}{}", &url[..at], &url[at + origin.to_string().len()..]))
     }

@@ -259,7 +259,10 @@ impl Repo {
             .briskly(|options| self.git(options).args(["ls-remote", "origin", pattern]))
             .await?;
         if !output.success() {
-            bail!("cannot reach origin: {}", complaint(&output));
+            bail!(Problem::new(
+                format!("cannot reach origin: {}", complaint(&output)),
+                "Make `git ls-remote origin` work without a prompt, then run the same command again."
+            ));
         }
         let entry =
             |line: &str| line.split_once('\t').map(|(sha, name)| (name.to_owned(), Sha::new(sha)));

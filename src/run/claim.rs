@@ -170,7 +170,10 @@ impl Lease {
             }
             seen = commit;
         }
-        bail!("origin does not take the Claim on {}", self.name)
+        bail!(Problem::new(
+            format!("origin does not take the Claim on {}", self.name),
+            "Check that this account may push to refs/thirdshift/claims/ on origin."
+        ))
     }
 
     fn lapse(&self) {

@@ -10,6 +10,7 @@ use crate::ci::rerun::OldAttempt;
 use crate::git::Pushed;
 use crate::github::{self, NewPull};
 use crate::ids::Sha;
+use crate::problem::Problem;
 use crate::report::summary::Summary;
 use crate::report::{comment, description};
 use crate::run::event::Event;
@@ -50,10 +51,13 @@ impl Driver {
         }
         self.refresh().await?;
         if self.tips.branch == from && !self.is_taken_away() {
-            bail!(
-                "origin rejects the push to {}, though nobody else has pushed to it",
-                self.run.plan.branch
-            );
+            bail!(Problem::new(
+                format!(
+                    "origin rejects the push to {}, though nobody else has pushed to it",
+                    self.run.plan.branch
+                ),
+                "Push the branch from the worktree by hand to see why.",
+            ));
         }
         Ok(())
     }

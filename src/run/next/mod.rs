@@ -105,7 +105,7 @@ pub fn taken_away(state: &State, pull: &PullStatus) -> Option<Ending> {
         PullState::Merged if by_us => Some(Ending::reached(Outcome::Merged)),
         PullState::Merged if was_green => Some(Ending::taken_away(
             "merged the pull request before the Run had ended",
-            "Its CI had passed.",
+            "Its CI had passed. Delete the branch and close the issue, if GitHub has not.",
         )),
         PullState::Merged => Some(Ending::taken_away(
             "merged the pull request before its CI was green",
