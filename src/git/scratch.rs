@@ -32,7 +32,8 @@ impl Scratch {
     pub async fn clear(repo: &Repo, folder: &Path) -> Result<()> {
         let found: Vec<_> = folder.read_dir().into_iter().flatten().flatten().collect();
         for entry in found {
-            repo.remove_worktree(&entry.path()).await?;
+            // Its name has an extension only while it is being removed.
+            repo.remove_worktree(&entry.path().with_extension("")).await?;
         }
         Ok(())
     }

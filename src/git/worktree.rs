@@ -46,15 +46,17 @@ impl Repo {
     /// code that nobody reviewed has had its hands on it.
     pub(super) fn git_dir_of(&self, path: &Path) -> Option<PathBuf> {
         let link = path.join(".git").canonicalize().ok()?;
+        self.registration(|target| target.canonicalize().is_ok_and(|target| target == link))
+    }
+
+    /// The administrative folder that points back at a wanted `.git` file.
+    fn registration(&self, wanted: impl Fn(&Path) -> bool) -> Option<PathBuf> {
         let points_back = |dir: &PathBuf| {
             let target = std::fs::read_to_string(dir.join("gitdir")).unwrap_or_default();
-            dir.join(target.trim_end()).canonicalize().is_ok_and(|target| target == link)
+            wanted(&dir.join(target.trim_end()))
         };
-        std::fs::read_dir(self.common_dir.join("worktrees"))
-            .ok()?
-            .flatten()
-            .map(|entry| entry.path())
-            .find(points_back)
+        let entries = std::fs::read_dir(self.common_dir.join("worktrees")).ok()?;
+        entries.flatten().map(|entry| entry.path()).find(points_back)
     }
 
     /// Registers a worktree with no files in it yet, and gives its administrative folder.
@@ -69,14 +71,18 @@ impl Repo {
         self.git_dir_of(path).context("git made no worktree")
     }
 
+    /// Also finishes a removal that a kill cut short.
     pub(super) async fn remove_worktree(&self, path: &Path) -> Result<()> {
-        let git_dir = self.git_dir_of(path);
+        let link = path.join(".git");
+        let git_dir = self.git_dir_of(path).or_else(|| self.registration(|target| target == link));
         // Renamed first: a worktree that is half deleted would look like work that deletes files.
         let doomed = path.with_added_extension("removed");
         remove_folder(&doomed).await?;
-        if path.exists() {
+        {
             let _list = self.worktree_list.lock().await;
-            std::fs::rename(path, &doomed)?;
+            if path.exists() {
+                std::fs::rename(path, &doomed)?;
+            }
             git_dir.map(std::fs::remove_dir_all).transpose()?;
         }
         remove_folder(&doomed).await

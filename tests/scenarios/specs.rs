@@ -7,6 +7,7 @@ use crate::{BRANCH, BREAK};
 
 scenarios![
     a_ready_spec_is_not_reviewed_again,
+    an_unfinished_spec_is_reviewed_though_somebody_marked_it_ready,
     a_late_ticket_holds_the_spec_back,
     a_ticket_gets_the_code_of_a_blocker_outside_the_spec,
     repair_takes_no_settings_from_a_spec_branch,
@@ -238,4 +239,14 @@ fn repair_takes_no_settings_from_a_spec_branch(s: &Stage) {
     s.hub().open_pull_as(COLLEAGUE, "topic", BRANCH, "", false);
     s.run("repair 254").ready();
     assert!(!s.path("home/planted").exists());
+}
+
+fn an_unfinished_spec_is_reviewed_though_somebody_marked_it_ready(s: &Stage) {
+    spec(s.repository([]), &[&[], &[]]);
+    s.hub().label(255, COLLEAGUE, "needs-info");
+    let pull = s.run("run 253").needs_attention("did not land").pull().number;
+    s.hub().mark_ready(pull, COLLEAGUE);
+    s.hub().issue(255).closed = true;
+    assert!(!s.run("run 253").ready().pull().body.contains("not complete"));
+    s.had_sessions(&["implement", "spec-review"]);
 }

@@ -202,7 +202,9 @@ impl Stage {
 
     /// Switches the sandbox on, with the scripted agent and `cue` in reach.
     pub fn sandboxed(&self) -> &Self {
-        self.set(&format!("sandbox = {{ enabled = true, readable = [{:?}] }}", self.path("tools")))
+        // The tools lead to this program, which may have been built in a folder that is hidden.
+        let readable = [self.path("tools"), std::env::current_exe().unwrap()];
+        self.set(&format!("sandbox = {{ enabled = true, readable = {readable:?} }}"))
     }
 
     pub fn env(&self, name: &str, value: impl AsRef<OsStr>) -> &Self {
