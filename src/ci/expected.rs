@@ -52,12 +52,14 @@ pub struct ExpectedRun {
     pub readying: Readying,
 }
 
-/// What it means for a workflow that we marked the pull request ready on this head.
+/// What it means for a workflow that the pull request was marked ready.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Readying {
     /// The head had already started a run, however late that is listed.
     pub follows_a_run: bool,
     pub starts_a_run: bool,
+    /// Somebody else pushed the head, perhaps while the pull request was still a draft.
+    pub may_follow_a_run: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -129,11 +131,15 @@ impl Arrival {
             if opened == pushed { opened } else { Runs::Maybe }
         });
         if !self.actions.contains(&ready) {
-            return (on_arrival, Readying::default());
+            return (
+                on_arrival,
+                Readying { may_follow_a_run: self.actions.is_empty(), ..Readying::default() },
+            );
         }
         let readying = Readying {
             follows_a_run: on_arrival == Runs::Yes,
             starts_a_run: runs_on(ready) == Runs::Yes,
+            may_follow_a_run: false,
         };
         (on_arrival.max(runs_on(ready)), readying)
     }

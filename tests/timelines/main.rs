@@ -21,6 +21,8 @@ use self::luck::moment;
 use self::promises::{Broken, Referee};
 
 const TIMELINES: u64 = 20_000;
+/// A Foreign commit is pushed to a draft, and its skipped run starts after that is marked ready.
+const RARE: [u64; 1] = [248_268];
 
 /// Words from each kind of ending that the timelines must come to.
 const ENDINGS: [&str; 21] = [
@@ -82,10 +84,11 @@ fn kind(ending: &Ending) -> &'static str {
 fn every_timeline_keeps_the_promises() {
     let only: Option<u64> =
         std::env::var("TIMELINE").ok().map(|seed| seed.parse().expect("a seed"));
-    let seeds = only.map_or(0..TIMELINES, |seed| seed..seed + 1);
+    let seeds: Vec<u64> =
+        only.map_or_else(|| (0..TIMELINES).chain(RARE).collect(), |seed| vec![seed]);
     let half = |parity| {
         let play = |seed| (seed, play(&mut Driver::new(seed), only.is_some()));
-        seeds.clone().filter(|seed| seed % 2 == parity).map(play).collect::<Vec<_>>()
+        seeds.iter().copied().filter(|seed| seed % 2 == parity).map(play).collect::<Vec<_>>()
     };
     let results = std::thread::scope(|scope| {
         let odd = scope.spawn(|| half(1));

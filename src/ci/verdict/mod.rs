@@ -12,6 +12,9 @@ use super::rerun::OldAttempt;
 use super::standing::standing;
 use crate::ids::WorkflowRunId;
 
+/// How long after its event a run is taken to be able to start.
+const LATEST_START: jiff::SignedDuration = jiff::SignedDuration::from_mins(10);
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
@@ -210,9 +213,11 @@ impl Terms<'_> {
             Draft::Never => false,
             Draft::Stays => true,
             Draft::Until(ready) => {
-                let Readying { follows_a_run, starts_a_run } = wanted.readying;
+                let Readying { follows_a_run, starts_a_run, may_follow_a_run } = wanted.readying;
+                let in_doubt =
+                    starts_a_run || (may_follow_a_run && run.created < ready + LATEST_START);
                 run.created < ready
-                    || (is_first() && (follows_a_run || (starts_a_run && run.skipped_everything())))
+                    || (is_first() && (follows_a_run || (in_doubt && run.skipped_everything())))
             }
         };
         let skipped_some =
