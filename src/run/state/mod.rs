@@ -187,7 +187,7 @@ impl State {
                 (self.goal, self.command, self.awake_since) = (*goal, command.clone(), entry.at);
                 // An interruption makes the pull request a draft, which also takes it out of a queue.
                 if let (Some(_), Some(merge)) = (self.ended.take(), &mut self.progress.merge) {
-                    merge.answer = None;
+                    merge.answer.take_if(|answer| *answer != MergeAnswer::Accepted);
                 }
                 self.progress.readied = false;
                 self.progress.started_ci(entry.at);
