@@ -118,7 +118,7 @@ table!(GitHubSettings {
     /// The first pause between tries. It doubles, up to thirty times this.
     #[serde(with = "humantime_serde")]
     backoff: Duration = seconds(1),
-    writes_per_minute: NonZeroUsize = NonZeroUsize::new(60).expect("not zero"),
+    writes_per_minute: NonZeroUsize = NonZeroUsize::new(120).expect("not zero"),
 });
 
 table!(GitSettings {

@@ -27,6 +27,7 @@ pub struct Traffic {
     slots: Semaphore,
     quiet_until: Cell<Instant>,
     recent_writes: RefCell<VecDeque<Instant>>,
+    recent_creations: RefCell<VecDeque<Instant>>,
     contact: Cell<Contact>,
     /// Replies by path. An unchanged one costs no quota.
     tagged: RefCell<HashMap<String, Reply>>,
@@ -50,6 +51,7 @@ impl Default for Traffic {
             slots: Semaphore::new(8),
             quiet_until: Cell::new(Instant::now()),
             recent_writes: RefCell::default(),
+            recent_creations: RefCell::default(),
             contact: Cell::new(Contact::None),
             tagged: RefCell::default(),
         }
@@ -250,7 +252,7 @@ impl GitHub {
         let (contact, mut turned_away) = (&self.traffic.contact, 0);
         loop {
             if request.writes {
-                self.pace_write().await;
+                self.pace_write(request).await;
             }
             let is_held_up = self.traffic.quiet_until.get() > Instant::now();
             let _turn = self.turn().await?;
@@ -326,13 +328,21 @@ impl GitHub {
         Ok(slot)
     }
 
-    /// Books the next free moment within GitHub's secondary limit on writes, and waits for it.
-    async fn pace_write(&self) {
+    /// GitHub's secondary limits allow 180 writes a minute, of which 80 may create content.
+    async fn pace_write(&self, request: &Request) {
+        let writes = self.settings.borrow().writes_per_minute.get();
+        if request.method == "POST" {
+            self.take_turn(&self.traffic.recent_creations, writes.div_ceil(2)).await;
+        }
+        self.take_turn(&self.traffic.recent_writes, writes).await;
+    }
+
+    /// Books the next moment at which a minute holds no more than `most`, and waits for it.
+    async fn take_turn(&self, recent: &RefCell<VecDeque<Instant>>, most: usize) {
         let now = Instant::now();
         let turn = {
-            let mut recent = self.traffic.recent_writes.borrow_mut();
-            let full = recent.len() >= self.settings.borrow().writes_per_minute.get();
-            let oldest = full.then(|| recent.pop_front()).flatten();
+            let mut recent = recent.borrow_mut();
+            let oldest = (recent.len() >= most).then(|| recent.pop_front()).flatten();
             let turn = oldest.map_or(now, |oldest| now.max(oldest + MINUTE));
             recent.push_back(turn);
             turn
