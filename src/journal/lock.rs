@@ -11,7 +11,14 @@ use super::folder::unusable;
 use crate::problem::Problem;
 
 #[derive(Debug)]
-pub struct Lock(#[expect(dead_code, reason = "held for its lock")] File);
+pub struct Lock(File);
+
+impl Drop for Lock {
+    /// Closing is not enough: a child that is being started shares the file until its exec.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}
 
 impl Lock {
     /// `None` while another holds it.

@@ -88,7 +88,7 @@ impl Pruner<'_> {
             self.is_old(summary.ended_at)
                 && !summary.resumable
                 && !summary.worktree.is_some_and(|worktree| worktree.exists())
-                // The next Run on the branch learns of weakened tests from this Journal alone.
+                // The next Run on the branch learns of weakened tests from this Journal.
                 && (summary.account.weakened.is_empty() || summary.outcome == Outcome::Merged)
         })
     }
